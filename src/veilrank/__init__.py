@@ -1,0 +1,1 @@
+"""Find your next customers in other companies' data, while nobody hands data over."""

@@ -1,0 +1,3 @@
+from veilrank.cli.main import main
+
+main()

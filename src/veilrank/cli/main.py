@@ -1,0 +1,27 @@
+"""The `veilrank` command. Commands import their work late, so that --help answers at once."""
+
+import sys
+
+import click
+
+from veilrank.cli.demo import demo
+from veilrank.cli.simulate import simulate
+from veilrank.errors import VeilrankError
+from veilrank.version import __version__
+
+
+@click.group(commands=[demo, simulate])
+@click.version_option(__version__)
+def veilrank() -> None:
+    """Find your next customers in other companies' data, while nobody hands data over."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        veilrank(arguments, prog_name="veilrank")
+    except VeilrankError as error:
+        click.echo("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]), err=True)
+        sys.exit(2 if error.reason.is_refusal else 1)
+    except OSError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2 if error.filename else 1)

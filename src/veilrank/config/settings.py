@@ -1,0 +1,82 @@
+"""The settings that all parties agree on. Each field's description is its reference entry."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveInt, model_validator
+
+from veilrank.config.validation import Section
+
+Method = Literal["pu", "boost", "deep"]
+Auto = Literal["auto"]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+_BOOST_TREES = {
+    "trees": 100,
+    "depth": 8,
+    "leaves": 32,
+    "learning_rate": 0.1,
+    "column_fraction": 0.5,
+}
+TREE_DEFAULTS: dict[str, dict[str, float]] = {
+    "pu": {"trees": 10, "depth": 3, "leaves": 64, "learning_rate": 0.3, "column_fraction": 0.5},
+    "boost": _BOOST_TREES,
+    "deep": _BOOST_TREES,
+}
+
+
+class Settings(Section):
+    method: Method = Field("pu", description="What to train.")
+    top: PositiveInt | Literal["all"] = Field(1000, description="How many ids to release.")
+
+    trees: int = Field(ge=1, le=10_000, description="Most trees in a model, or in a bag for `pu`.")
+    depth: int = Field(ge=1, le=32, description="Most levels of splits in a tree.")
+    leaves: int = Field(ge=2, le=1024, description="Most leaves in a tree.")
+    learning_rate: float = Field(gt=0, le=1, description="The factor on each tree's leaf values.")
+    column_fraction: float = Field(gt=0, le=1, description="The share of columns a tree may use.")
+    bins: int = Field(32, ge=2, le=256, description="Most bins for one column's values.")
+    l2: float = Field(10.0, ge=0, description="The penalty on leaf values.")
+    min_hessian: float = Field(1.0, gt=0, description="The least sum of hessians in a leaf.")
+    holdout: float = Field(
+        0.1,
+        ge=0,
+        le=0.5,
+        description="The share of labelled rows, or of customers, kept for validation. "
+        "0 turns off validation and early stopping.",
+    )
+    patience: PositiveInt = Field(
+        20, description="Stop after this many trees with no better validation loss."
+    )
+
+    rounds: int = Field(5, ge=1, le=100, description="`pu`: rounds of bagging and promotion.")
+    bags: int = Field(5, ge=2, le=100, description="`pu`: models in a round.")
+    negatives: Annotated[float, Field(gt=0, le=1e6)] | Auto = Field(
+        "auto",
+        description="`pu`: rows that a bag draws as negatives, with replacement, per positive. "
+        "`auto` takes half of the unlabelled rows, each once.",
+    )
+    promote: Share | Auto = Field(
+        "auto",
+        description="`pu`: the share of unlabelled rows promoted after a round. "
+        "`auto` is 2%, but no more than a quarter of the list's length.",
+    )
+    ranking: Literal["mean", "promotion"] = Field(
+        "mean", description="`pu`: rank by mean out-of-bag score, or by order of promotion."
+    )
+
+    cipher: Literal["lattice", "paillier"] = Field("lattice", description="What hides the sums.")
+    key_bits: int = Field(3072, ge=2048, le=8192, description="The size of a Paillier modulus.")
+    coordinator: Literal["third-party", "label-holder"] = Field(
+        "third-party", description="Who plays the coordinator."
+    )
+
+    case_sensitive_ids: bool = Field(False, description="Tell the id `ab` from `AB`.")
+
+    blend: bool = Field(True, description="`deep`: blend the network's score with `boost`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_tree_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        return {**TREE_DEFAULTS.get(str(given.get("method")), TREE_DEFAULTS["pu"]), **given}

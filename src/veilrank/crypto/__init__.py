@@ -1,0 +1,1 @@
+"""Small safe interfaces over the arithmetic. Nothing here knows of trees."""

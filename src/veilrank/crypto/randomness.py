@@ -1,0 +1,67 @@
+"""The one source of secrets: AES-256-CTR under keys derived from a seed with SHAKE-256."""
+
+import hashlib
+import itertools
+import secrets
+from typing import Self
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+
+SEED_BYTES = 32
+_ZEROS = memoryview(bytes(1 << 18))
+
+
+def digest(*parts: bytes) -> bytes:
+    """Hash a sequence of byte strings, so that different sequences never collide."""
+    framed = b"".join(len(part).to_bytes(8, "little") + part for part in parts)
+    return hashlib.shake_256(framed).digest(SEED_BYTES)
+
+
+def keystream(key: bytes, size: int) -> NDArray[np.uint8]:
+    """Return the first `size` bytes of the key's stream."""
+    cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
+    stream = np.empty(size + 16, np.uint8)
+    for start in range(0, size, len(_ZEROS)):
+        cipher.update_into(_ZEROS[: size - start], stream[start:].data)
+    return stream[:size]
+
+
+class Randomness:
+    """Every draw is new: a counter only moves forward, and a purpose is served once.
+
+    Two holders of one seed get the same values if they make the same calls in the same order.
+    """
+
+    def __init__(self, seed: bytes) -> None:
+        self._seed = seed
+        self._counter = itertools.count()
+        self._purposes: set[str] = set()
+
+    @classmethod
+    def from_system(cls) -> Self:
+        return cls(secrets.token_bytes(SEED_BYTES))
+
+    def branch(self, purpose: str) -> "Randomness":
+        """Return an independent source, whose values do not depend on other draws."""
+        if purpose in self._purposes:
+            raise RuntimeError(f"the randomness for {purpose!r} was already handed out")
+        self._purposes.add(purpose)
+        return Randomness(digest(self._seed, b"purpose", purpose.encode()))
+
+    def key(self) -> bytes:
+        return digest(self._seed, b"draw", next(self._counter).to_bytes(8, "little"))
+
+    def fork(self) -> "Randomness":
+        """Return the next source in order, to hand to another thread."""
+        return Randomness(self.key())
+
+    def octets(self, count: int) -> NDArray[np.uint8]:
+        return keystream(self.key(), count)
+
+    def words(self, *shape: int) -> NDArray[np.uint64]:
+        return self.octets(8 * int(np.prod(shape))).view(np.uint64).reshape(shape)
+
+    def permutation(self, count: int) -> NDArray[np.int32]:
+        return np.argsort(self.words(count)).astype(np.int32)

@@ -1,0 +1,72 @@
+"""The errors that users see, and the fixed reasons that peers are told."""
+
+from enum import Enum
+
+
+class Reason(Enum):
+    """Why a job stopped. Only the name crosses a link, since exception text can hold ids."""
+
+    FAILED = "it failed; its operator has the details"
+    LINK_LOST = "its link went silent or closed"
+    BAD_MESSAGE = "it received a message that breaks the protocol"
+    BAD_INPUT = "it refused its own files or settings; its operator has the details"
+    POLICY = "its policy does not allow this job"
+    JOBS_DIFFER = "the parties' job files or versions differ"
+    MODELS_DIFFER = (
+        "the parties' model parts come from different runs. Give every party its part of one run"
+    )
+    NO_OVERLAP = (
+        "the feature holders have no id in common. Check that all use the same kind of id, "
+        "written the same way (not phone numbers at one party and their hashes at another)"
+    )
+    FEW_ROWS = "the feature holders share fewer people than one of their policies demands"
+    NO_LABELS_MATCH = (
+        "none of the label holder's ids is among the people that the feature holders share. "
+        "Check that all use the same kind of id, written the same way (not phone numbers at one "
+        "party and their hashes at another)"
+    )
+    SMALL_GROUP = (
+        "the label holder's list, or one of its classes, matches too few of the shared people: "
+        "none, or fewer than a feature holder's policy demands. Bring more labelled people"
+    )
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether somebody's input is the cause, so that trying again will not help."""
+        return self not in (Reason.FAILED, Reason.LINK_LOST, Reason.BAD_MESSAGE)
+
+
+class VeilrankError(Exception):
+    """An error whose text is meant for this party's operator, and is never sent."""
+
+    reason = Reason.FAILED
+
+    def __init__(self, text: str, reason: Reason | None = None) -> None:
+        super().__init__(text)
+        if reason is not None:
+            self.reason = reason
+
+
+class InputError(VeilrankError):
+    """A file or setting that cannot be used. The text names the cause and the fix."""
+
+    reason = Reason.BAD_INPUT
+
+
+class ProtocolError(VeilrankError):
+    """A peer sent something that the protocol does not allow."""
+
+    reason = Reason.BAD_MESSAGE
+
+
+class StoppedError(VeilrankError):
+    """Another role stopped the job."""
+
+    def __init__(self, party: str, reason: Reason) -> None:
+        super().__init__(f"{party} stopped the job: {reason.value}.", reason)
+        self.party = party
+
+
+def refusal(reason: Reason) -> InputError:
+    """Return the error for a refusal that its reason explains in full."""
+    return InputError(f"{reason.value[0].upper()}{reason.value[1:]}.", reason)

@@ -1,0 +1,1 @@
+"""Whole jobs: load my files, connect, play my roles, save."""

@@ -1,0 +1,10 @@
+"""The method that a job's settings name."""
+
+from veilrank.config.settings import Settings
+from veilrank.jobs.methods.boost import Boost
+from veilrank.jobs.methods.method import Method
+from veilrank.jobs.methods.pu import PositiveUnlabelled
+
+
+def method_for(settings: Settings) -> Method:
+    return PositiveUnlabelled() if settings.method == "pu" else Boost()

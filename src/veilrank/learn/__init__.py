@@ -1,0 +1,1 @@
+"""Bins, splits, trees, bagging and metrics. Nothing here knows of parties."""

@@ -1,0 +1,1 @@
+"""Typed messages over links, and stopping everyone when one fails."""

@@ -1,0 +1,47 @@
+"""Another role, as something to send typed messages to and receive them from."""
+
+from collections.abc import Iterable
+from typing import TypeVar, overload
+
+from veilrank.errors import ProtocolError
+from veilrank.messaging import codec
+from veilrank.messaging.link import Link
+from veilrank.records import Record
+
+A = TypeVar("A", bound=Record)
+B = TypeVar("B", bound=Record)
+C = TypeVar("C", bound=Record)
+
+
+class Peer:
+    def __init__(self, party: str, link: Link) -> None:
+        self.party = party
+        self.bytes_sent = 0
+        self._link = link
+
+    def send(self, message: Record) -> None:
+        broadcast([self], message)
+
+    def send_encoded(self, encoded: memoryview) -> None:
+        self._link.send(encoded)
+        self.bytes_sent += len(encoded)
+
+    @overload
+    def receive(self, first: type[A], /) -> A: ...
+    @overload
+    def receive(self, first: type[A], second: type[B], /) -> A | B: ...
+    @overload
+    def receive(self, first: type[A], second: type[B], third: type[C], /) -> A | B | C: ...
+    def receive(self, *expected: type[Record]) -> Record:
+        """Return the next message, which must be of one of these types."""
+        encoded = self._link.receive()
+        try:
+            return codec.decode(encoded, expected)
+        except ProtocolError as error:
+            raise ProtocolError(f"From {self.party}: {error}.") from None
+
+
+def broadcast(peers: Iterable[Peer], message: Record) -> None:
+    encoded = codec.encode(message)
+    for peer in peers:
+        peer.send_encoded(encoded)

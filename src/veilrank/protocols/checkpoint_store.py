@@ -1,0 +1,74 @@
+"""One role's checkpoints on disk."""
+
+from pathlib import Path
+
+from veilrank.records import Record
+from veilrank.storage import CHECKPOINT, Archive, Kind
+
+_KEPT = 2  # the label holder saves last, so it is never more than one step behind the others
+
+
+class Saved(Record):
+    run_id: str
+    step: int
+
+
+class _Origin(Record):
+    saved: Saved
+    fingerprint: bytes
+
+
+class CheckpointStore:
+    """Named records, saved together step by step. With no folder, nothing is ever saved.
+
+    `fingerprint` stands for the job and this party's input. It never leaves the party, and a
+    checkpoint with another one is not offered.
+    """
+
+    def __init__(self, folder: Path | None = None, fingerprint: bytes = b"") -> None:
+        self._folder = folder
+        self._fingerprint = fingerprint
+        self._state = Archive()
+        self.step = -1
+
+    @property
+    def enabled(self) -> bool:
+        return self._folder is not None
+
+    @property
+    def holds_any(self) -> bool:
+        return bool(self._files())
+
+    def usable(self) -> list[Saved]:
+        """Return the checkpoints of this job and input, latest first."""
+        origins = (Archive.read(p, CHECKPOINT).get("origin", _Origin) for p in self._files())
+        return [origin.saved for origin in origins if origin.fingerprint == self._fingerprint]
+
+    def begin(self, resume: Saved | None) -> None:
+        """Go back to this checkpoint, or to nothing, and forget all later ones."""
+        self.step = resume.step if resume else -1
+        for path in self._files():
+            if int(path.stem) == self.step:
+                self._state = Archive.read(path, CHECKPOINT)
+            elif int(path.stem) > self.step:
+                path.unlink()
+
+    def restore(self, name: str, kind: type[Kind]) -> Kind | None:
+        return self._state.get(name, kind) if name in self._state else None
+
+    def keep(self, name: str, record: Record) -> None:
+        """Include this record in every save from now on."""
+        self._state.put(name, record)
+
+    def save(self, run_id: str) -> None:
+        self.step += 1
+        if self._folder is not None:
+            saved = Saved(run_id=run_id, step=self.step)
+            self.keep("origin", _Origin(saved=saved, fingerprint=self._fingerprint))
+            self._state.write(self._folder / f"{self.step:08}.safetensors", CHECKPOINT)
+            for path in self._files()[_KEPT:]:
+                path.unlink()
+
+    def _files(self) -> list[Path]:
+        found = self._folder.glob("[0-9]" * 8 + ".safetensors") if self._folder else []
+        return sorted(found, reverse=True)

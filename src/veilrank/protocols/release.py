@@ -1,0 +1,161 @@
+"""Turning the best rows back into ids, while feature holders do not see which.
+
+A feature holder that saw the released rows could name the customers: they are the lookalikes that
+were withheld. So it sees them only if the job delivers to it.
+
+1. Each feature holder sends the coordinator its cap. If the label holder is a recipient, the first
+   feature holder also sends every row's id, padded and encrypted under a key from the label holder.
+2. The label holder asks for its best candidates. The coordinator grants those on no opt-out list,
+   up to the lowest cap, and the label holder asks for more until it has enough.
+3. The coordinator tells the feature holders the count, and waits until each has recorded it.
+4. It sends the label holder the granted rows' encrypted ids, or a feature holder that is a
+   recipient the rows themselves. The label holder sends such a feature holder the scores.
+
+The label holder learns the released ids, and which of the nameless rows it asked for opted out.
+The coordinator learns the rows asked for. Other feature holders learn only the count.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilrank.crypto import sealed_ids
+from veilrank.crypto.texts import Texts
+from veilrank.errors import ProtocolError
+from veilrank.learn.bagging import top_rows
+from veilrank.messaging.peer import broadcast
+from veilrank.protocols.align import Releasable
+from veilrank.protocols.session import Session
+from veilrank.records import Flags, Floats, Indices, OctetRows, Record
+
+
+@dataclass(frozen=True, repr=False)
+class Released:
+    """`ids` and `scores`, best first, are there only for a recipient."""
+
+    count: int
+    ids: list[str] | None = None
+    scores: NDArray[np.float64] | None = None
+
+
+class ReleaseKey(Record):
+    key: bytes
+
+
+class Allowance(Record):
+    cap: int | None
+
+
+class SealedIds(Record):
+    rows: OctetRows
+
+
+class Wanted(Record):
+    rows: Indices  # none when the label holder has enough
+
+
+class Granted(Record):
+    flags: Flags
+
+
+class ReleaseCount(Record):
+    count: int
+
+
+class Recorded(Record):
+    pass
+
+
+class ReleasedRows(Record):
+    rows: Indices
+
+
+class ReleasedScores(Record):
+    scores: Floats
+
+
+def as_label_holder(
+    session: Session, scores: NDArray[np.float64], candidates: NDArray[np.bool_]
+) -> Released:
+    job, coordinator = session.job, session.coordinator
+    key = session.randomness.branch("release key").key()
+    if _label_holder_receives(session):
+        session.feature_holders[0].send(ReleaseKey(key=key))  # 1
+
+    pool = np.flatnonzero(candidates).astype(np.int32)  # 2
+    top = len(pool) if job.settings.top == "all" else job.settings.top
+    cap = coordinator.receive(Allowance).cap
+    if cap is not None and cap < min(top, len(pool)):
+        session.watcher.note(f"A feature holder's policy allows only {cap:,} more ids.")
+        top = cap
+    ranking, asked, rows = pool[:0], 0, pool[:0]
+    while missing := min(top - len(rows), len(pool) - asked):
+        if asked + missing > len(ranking):
+            ranking = pool[top_rows(scores[pool], 2 * (asked + missing))]
+        wanted, asked = ranking[asked : asked + missing], asked + missing
+        coordinator.send(Wanted(rows=wanted))
+        rows = np.append(rows, wanted[coordinator.receive(Granted).flags])
+    coordinator.send(Wanted(rows=pool[:0]))
+
+    sealed = coordinator.receive(SealedIds).rows  # 4
+    session.steward.releasing(session.run_id, len(rows))
+    partners = [peer for peer in session.feature_holders if _receives_rows(session, peer.party)]
+    broadcast(partners, ReleasedScores(scores=scores[rows]))
+    if not _label_holder_receives(session):
+        return Released(len(rows))
+    return Released(len(rows), sealed_ids.unseal(sealed, rows, key), scores[rows])
+
+
+def as_feature_holder(session: Session, ids_of_rows: Texts) -> Released:
+    coordinator = session.coordinator
+    coordinator.send(Allowance(cap=session.steward.release_allowance(session.run_id)))  # 1
+    if _label_holder_receives(session) and session.role.party == session.job.feature_holders[0]:
+        key = session.label_holder.receive(ReleaseKey).key
+        coordinator.send(SealedIds(rows=sealed_ids.seal(ids_of_rows, key)))
+
+    count = coordinator.receive(ReleaseCount).count  # 3
+    session.steward.releasing(session.run_id, count)
+    coordinator.send(Recorded())
+
+    if not _receives_rows(session, session.role.party):
+        return Released(count)
+    rows = coordinator.receive(ReleasedRows).rows  # 4
+    ids = [text.decode() for text in ids_of_rows.take(rows)]
+    return Released(count, ids, session.label_holder.receive(ReleasedScores).scores)
+
+
+def as_coordinator(session: Session, releasable: Releasable) -> Released:
+    label_holder, feature_holders = session.label_holder, session.feature_holders
+    caps = [peer.receive(Allowance).cap for peer in feature_holders]  # 1
+    cap = min((cap for cap in caps if cap is not None), default=None)
+    sealed = np.zeros((len(releasable.rows), 0), np.uint8)
+    if _label_holder_receives(session):
+        sealed = feature_holders[0].receive(SealedIds).rows
+
+    label_holder.send(Allowance(cap=cap))  # 2
+    rows = np.zeros(0, np.int32)
+    while len(wanted := label_holder.receive(Wanted).rows):
+        granted = releasable.rows[wanted]
+        rows = np.append(rows, wanted[granted])
+        if cap is not None and len(rows) > cap:
+            raise ProtocolError("The label holder asked for more ids than the cap allows.")
+        label_holder.send(Granted(flags=granted))
+
+    broadcast(feature_holders, ReleaseCount(count=len(rows)))  # 3
+    for peer in feature_holders:
+        peer.receive(Recorded)
+    session.steward.releasing(session.run_id, len(rows))
+
+    label_holder.send(SealedIds(rows=sealed[rows]))  # 4
+    partners = [peer for peer in feature_holders if _receives_rows(session, peer.party)]
+    broadcast(partners, ReleasedRows(rows=rows))
+    return Released(len(rows))
+
+
+def _label_holder_receives(session: Session) -> bool:
+    return session.job.label_holder in session.job.recipients
+
+
+def _receives_rows(session: Session, feature_holder: str) -> bool:
+    return feature_holder in session.job.recipients and feature_holder != session.job.label_holder

@@ -1,0 +1,1 @@
+"""One party's results as one offline page."""

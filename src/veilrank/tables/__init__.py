@@ -1,0 +1,1 @@
+"""Reading, checking and encoding one party's files."""

@@ -1,0 +1,99 @@
+"""Fitting each column's bins on the shared rows, and replaying them on new ones."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from veilrank.compute import map_in_order
+from veilrank.learn.bins import (
+    MAX_BINS,
+    MISSING_BIN,
+    BinnedColumn,
+    balanced_cuts,
+    bin_numbers,
+    numeric_edges,
+)
+from veilrank.learn.bundles import BundledTable, bundle
+from veilrank.records import Floats, Indices, Record
+from veilrank.tables.load import FeatureTable
+from veilrank.tables.profile import ColumnKind
+
+FITTING_ROWS = 200_000  # rows come in random order, so the first are a fair sample
+CATEGORY_BINS_FACTOR = 4
+
+
+class ColumnBins(Record):
+    """Bin i + 1 ends at edge i, or at level i. The last bin has no end, unless `exact`."""
+
+    name: str
+    kind: ColumnKind
+    edges: Floats
+    levels: tuple[str, ...]
+    exact: bool  # every level has its own bin, and an unseen one counts as missing
+
+    @property
+    def bin_count(self) -> int:
+        return len(self.edges) + len(self.levels) + (1 if self.exact else 2)
+
+    def apply(self, column: pl.Series) -> NDArray[np.uint8]:
+        if self.kind != "category":
+            return bin_numbers(column.to_numpy(), self.edges)
+        levels = pl.Series(self.levels, dtype=pl.String)
+        if self.exact:
+            bins = column.cast(pl.Enum(levels), strict=False).to_physical() + 1
+        else:
+            bins = (levels.search_sorted(column, "left") + 1) * column.is_not_null()
+        return bins.fill_null(MISSING_BIN).cast(pl.UInt8).to_numpy()
+
+
+class TableBins(Record):
+    """All that a feature holder fitted for its trees; it is stored with the model part."""
+
+    columns: tuple[ColumnBins, ...]
+    shares: tuple[Floats, ...]  # of the training rows in each column's bins
+
+    @property
+    def kinds(self) -> dict[str, ColumnKind]:
+        return {column.name: column.kind for column in self.columns}
+
+
+def fit_column(column: pl.Series, kind: ColumnKind, bins: int) -> ColumnBins:
+    edges, levels, exact = np.zeros(0), [], False
+    if kind == "category":
+        # With more levels than bins, neighbours in sorted order share one: codes often group so.
+        bins = min(CATEGORY_BINS_FACTOR * bins, MAX_BINS - 1)
+        names, counts = column.rename("level").drop_nulls().value_counts().sort("level")
+        exact = len(names) <= bins
+        cuts = balanced_cuts(counts.to_numpy().astype(np.int64), bins)
+        levels = (names if exact else names.gather(cuts)).to_list()
+    else:
+        edges = numeric_edges(column.to_numpy(), bins)
+    return ColumnBins(name=column.name, kind=kind, edges=edges, levels=tuple(levels), exact=exact)
+
+
+def bin_table(
+    table: FeatureTable, rows: Indices, bins: int, fitted: Sequence[ColumnBins] | None = None
+) -> tuple[BundledTable, TableBins]:
+    """Bin these rows of the table in this order, with bins fitted now unless they are given."""
+    kinds, sample = table.kinds, pl.Series(rows[:FITTING_ROWS])
+    used: list[ColumnBins] = []
+    shares = []
+
+    def bin_column(index: int) -> tuple[ColumnBins, BinnedColumn]:
+        column = table.frame.to_series(index)
+        own = (
+            fitted[index] if fitted else fit_column(column.gather(sample), kinds[column.name], bins)
+        )
+        values = own.apply(column).take(rows)
+        return own, BinnedColumn.of(values, own.bin_count, own.kind == "category")
+
+    def binned_columns() -> Iterator[BinnedColumn]:
+        for own, column in map_in_order(bin_column, range(table.frame.width)):
+            used.append(own)
+            shares.append(column.counts / len(rows))
+            yield column
+
+    bundled = bundle(binned_columns(), len(rows))
+    return bundled, TableBins(columns=tuple(used), shares=tuple(shares))

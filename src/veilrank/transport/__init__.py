@@ -1,0 +1,1 @@
+"""Links that carry encoded bytes between roles."""

@@ -1,0 +1,95 @@
+"""Small made-up jobs, shared by the tests."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from veilrank.config.job import Job, Role
+from veilrank.config.settings import Settings
+from veilrank.crypto.randomness import Randomness
+from veilrank.jobs.runner import peers_of, play_all
+from veilrank.jobs.simulation import Simulation
+from veilrank.messaging.link import Halt
+from veilrank.protocols.session import Session
+from veilrank.transport.memory import connect_in_memory
+
+BANK = Role("label-holder", "bank")
+TELCO = Role("feature-holder", "telco")
+SHOP = Role("feature-holder", "shop")
+COORDINATOR = Role("coordinator", "coordinator")
+
+QUICK = {"trees": 3, "rounds": 2, "bags": 2, "depth": 3, "bins": 8}
+
+
+@dataclass
+class World:
+    """Two partners' tables, which share the people in `truth` and have a few of their own."""
+
+    telco: pl.DataFrame
+    shop: pl.DataFrame
+    truth: pl.DataFrame  # id, y
+
+    @property
+    def customers(self):
+        """Every other positive."""
+        return self.truth.filter(pl.col("y") == 1).select("id").gather_every(2)
+
+    @property
+    def labelled(self):
+        """The first three quarters of the people, with their labels."""
+        return self.truth.head(len(self.truth) * 3 // 4)
+
+    def simulation(self, method="pu", seed=0, model=None, labels=None, **settings):
+        if labels is None:
+            labels = self.customers if method == "pu" else self.labelled
+        column = {"label": "y"} if "y" in labels.columns else {}
+        settings = QUICK | {"method": method} | column | settings
+        partners = {"telco": self.telco, "shop": self.shop}
+        return Simulation("bank", labels, partners, settings, model, seed)
+
+    def write(self, folder):
+        """Write telco.csv, shop.csv, bank.csv (a customer list) and labelled.csv."""
+        folder.mkdir(parents=True, exist_ok=True)
+        tables = {"bank": self.customers, "labelled": self.labelled}
+        for name, table in (tables | {"telco": self.telco, "shop": self.shop}).items():
+            table.write_csv(folder / f"{name}.csv")
+        return folder
+
+
+def make_world(people=800, seed=0):
+    random, strangers = np.random.default_rng(seed), people // 10
+    total = people + 2 * strangers
+    age, spend, noise = random.standard_normal((3, total))
+    plan = random.choice(["basic", "plus", "top"], total)
+    aisle = random.choice(["books", "garden", "sport", "toys"], total)
+    margin = -1.5 + 2 * age + 1.5 * spend + (plan == "top") + 1.5 * (aisle == "sport")
+    ids = [f"P{number:06}" for number in random.permutation(total)]
+    spend = pl.Series(spend.round(3)).scatter(np.flatnonzero(random.random(total) < 0.1), None)
+    telco = pl.DataFrame({"id": ids, "age": age.round(3), "plan": plan, "noise": noise.round(3)})
+    shop = pl.DataFrame({"id": ids, "spend": spend, "aisle": aisle})
+    truth = pl.DataFrame({"id": ids, "y": (random.logistic(size=total) < margin).astype(int)})
+    return World(
+        telco.head(people + strangers).sample(fraction=1, shuffle=True, seed=seed),
+        pl.concat([shop.head(people), shop.tail(strangers)]).reverse(),
+        truth.head(people),
+    )
+
+
+def make_job(feature_holders=("telco", "shop"), deliver_to=(), **settings):
+    parties = {"label_holder": "bank", "feature_holders": feature_holders, "deliver_to": deliver_to}
+    return Job.parse(parties | {"settings": Settings.parse(settings)})
+
+
+def play_roles(job, plays, observer=None, seed=b"seed", configure=lambda session: None):
+    """Run one function of a session for each role over memory links; return results by role."""
+    halt, randomness = Halt(), Randomness(seed)
+    links = connect_in_memory(job.links, halt, observer)
+    sessions = [
+        Session(job, role, peers_of(role, links), randomness.branch(repr(role)), nonce=seed)
+        for role in job.roles
+    ]
+    for session in sessions:
+        configure(session)
+    played = play_all([(session, plays[session.role]) for session in sessions], halt)
+    return {each.session.role: each.outcome for each in played}

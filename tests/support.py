@@ -8,11 +8,9 @@ import polars as pl
 from veilrank.config.job import Job, Role
 from veilrank.config.settings import Settings
 from veilrank.crypto.randomness import Randomness
-from veilrank.jobs.runner import peers_of, play_all
-from veilrank.jobs.simulation import Simulation
+from veilrank.jobs.runner import play_all
+from veilrank.jobs.simulation import Simulation, sessions_in_memory
 from veilrank.messaging.link import Halt
-from veilrank.protocols.session import Session
-from veilrank.transport.memory import connect_in_memory
 
 BANK = Role("label-holder", "bank")
 TELCO = Role("feature-holder", "telco")
@@ -83,13 +81,10 @@ def make_job(feature_holders=("telco", "shop"), deliver_to=(), **settings):
 
 def play_roles(job, plays, observer=None, seed=b"seed", configure=lambda session: None):
     """Run one function of a session for each role over memory links; return results by role."""
-    halt, randomness = Halt(), Randomness(seed)
-    links = connect_in_memory(job.links, halt, observer)
-    sessions = [
-        Session(job, role, peers_of(role, links), randomness.branch(repr(role)), nonce=seed)
-        for role in job.roles
-    ]
+    halt = Halt()
+    sessions = sessions_in_memory(job, Randomness(seed), halt, observer)
     for session in sessions:
+        session.nonce = seed
         configure(session)
     played = play_all([(session, plays[session.role]) for session in sessions], halt)
     return {each.session.role: each.outcome for each in played}

@@ -57,6 +57,11 @@ class Job(Section):
         return tuple(dict.fromkeys([self.label_holder, *self.feature_holders]))
 
     @property
+    def partners(self) -> tuple[str, ...]:
+        """The feature holders, without the label holder's own columns."""
+        return self.data_holders[1:]
+
+    @property
     def recipients(self) -> tuple[str, ...]:
         return self.deliver_to or (self.label_holder,)
 

@@ -12,12 +12,13 @@ from veilrank.config.job import Job, Role, RoleKind
 from veilrank.config.settings import Settings
 from veilrank.config.table_options import TableOptions
 from veilrank.config.validation import Section
+from veilrank.crypto.pinned_keys import throwaway_keys
 from veilrank.crypto.randomness import Randomness, digest
 from veilrank.errors import InputError
 from veilrank.jobs import models
 from veilrank.jobs.inputs import FeatureInput, LabelInput, LabelPrivacy, LocalSource
 from veilrank.jobs.results import PartyResult, by_party
-from veilrank.jobs.runner import Played, peers_of, play_all, play_for
+from veilrank.jobs.runner import peers_of, play_all, play_for
 from veilrank.messaging.link import Halt
 from veilrank.protocols.session import Session, Watcher
 from veilrank.storage import Archive
@@ -54,8 +55,12 @@ class Simulation:
         if self.seed is not None:
             randomness = Randomness(digest(b"simulation", str(self.seed).encode()))
         job, inputs = self.load(randomness.branch("label secret").key())
-        played = play_in_memory(job, inputs, randomness, watcher, observer)
-        return by_party(played, time.perf_counter() - start)
+        halt, roles = Halt(), []
+        for session in sessions_in_memory(job, randomness, halt, observer):
+            if watcher and session.role.kind == "label-holder":
+                session.watcher = watcher
+            roles.append((session, play_for(inputs.get(session.role), self.model is not None)))
+        return by_party(play_all(roles, halt), time.perf_counter() - start)
 
     def load(self, label_secret: bytes) -> tuple[Job, Inputs]:
         settings = dict(self.settings)
@@ -104,22 +109,16 @@ def _take(settings: dict[str, object], section: type[Section]) -> dict[str, obje
     return {key: settings.pop(key) for key in section.model_fields if key in settings}
 
 
-def play_in_memory(
-    job: Job,
-    inputs: Inputs,
-    randomness: Randomness,
-    watcher: Watcher | None = None,
-    observer: Observer | None = None,
-) -> list[Played]:
-    halt, scoring = Halt(), any(given.model for given in inputs.values())
+def sessions_in_memory(
+    job: Job, randomness: Randomness, halt: Halt, observer: Observer | None = None
+) -> list[Session]:
+    """Return a session for every role of the job, linked in memory."""
     links = connect_in_memory(job.links, halt, observer)
-    roles = []
-    for index, role in enumerate(job.roles):
-        session = Session(job, role, peers_of(role, links), randomness.branch(f"role {index}"))
-        if watcher and role.kind == "label-holder":
-            session.watcher = watcher
-        roles.append((session, play_for(inputs.get(role), scoring)))
-    return play_all(roles, halt)
+    keys = throwaway_keys([role.party for role in job.roles], randomness.branch("pinned keys"))
+    return [
+        Session(job, role, peers_of(role, links), randomness.branch(f"role {n}"), keys[role.party])
+        for n, role in enumerate(job.roles)
+    ]
 
 
 def party_names(labels: Path, features: Sequence[Path]) -> tuple[str, dict[str, Source]]:

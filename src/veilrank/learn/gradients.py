@@ -25,7 +25,7 @@ class Quantised:
 
 
 def sigmoid(margins: NDArray[np.floating]) -> NDArray[np.float64]:
-    return np.reciprocal(1 + np.exp(-np.clip(margins, -60, 60), dtype=np.float64), dtype=np.float64)
+    return np.asarray(1 / (1 + np.exp(-np.clip(margins, -60, 60), dtype=np.float64)))
 
 
 def logit(probability: float) -> float:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from veilrank.config.job import Job, Role
+from veilrank.crypto.pinned_keys import PinnedKeys
 from veilrank.crypto.randomness import Randomness
 from veilrank.messaging.peer import Peer
 from veilrank.protocols.checkpoint_store import CheckpointStore
@@ -45,6 +46,7 @@ class Session:
     role: Role
     peers: Mapping[Role, Peer]
     randomness: Randomness
+    keys: PinnedKeys
     checkpoints: CheckpointStore = field(default_factory=CheckpointStore)
     steward: Steward = field(default_factory=Steward)
     watcher: Watcher = field(default_factory=Watcher)

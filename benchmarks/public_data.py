@@ -1,0 +1,65 @@
+"""Five public data sets, each cut into a label holder and two feature holders.
+
+The folder given holds NAME.csv.gz for each set, with a header; docs/performance.md says where
+they are published.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from cases import write_case
+
+
+@dataclass(frozen=True)
+class PublicSet:
+    label: str
+    positive: str
+    profile: str  # the first feature holder's columns; the second has the rest
+    coded_categories: str = ""
+    separator: str = ","
+    unused: str = ""
+
+
+SETS = {
+    "bank": PublicSet("y", "yes", "age job marital education default housing loan", separator=";"),
+    "credit": PublicSet(
+        "default.payment.next.month",
+        "1",
+        "LIMIT_BAL SEX EDUCATION MARRIAGE AGE",
+        "SEX EDUCATION MARRIAGE",
+        unused="ID",
+    ),
+    "census": PublicSet(
+        "income",
+        ">50K",
+        "age education education_num marital_status relationship race sex native_country fnlwgt",
+    ),
+    "amazon": PublicSet(
+        "ACTION",
+        "1",
+        roles := "ROLE_ROLLUP_1 ROLE_ROLLUP_2 ROLE_DEPTNAME ROLE_TITLE ROLE_FAMILY_DESC "
+        "ROLE_FAMILY ROLE_CODE",
+        f"{roles} RESOURCE MGR_ID",
+    ),
+    "diabetes": PublicSet(
+        "readmitted",
+        "<30",
+        "race gender age weight payer_code number_outpatient number_emergency number_inpatient",
+        "admission_type_id discharge_disposition_id admission_source_id diag_1 diag_2 diag_3",
+        unused="encounter_id patient_nbr",
+    ),
+}
+
+
+def public_case(data, name, labelled, seed, folder):
+    """The label holder has labels for a random 80% of the rows, or a list of 10% of positives."""
+    entry = SETS[name]
+    table = pl.read_csv(data / f"{name}.csv.gz", separator=entry.separator, infer_schema=False)
+    y = (table[entry.label] == entry.positive).to_numpy()
+    order = np.random.default_rng(seed).permutation(len(y))
+    known = order[: int(0.8 * len(y))] if labelled else order[y[order]][: y.sum() // 10]
+    profile = entry.profile.split()
+    behaviour = table.drop(entry.label, *profile, *entry.unused.split(), strict=False)
+    parties = {"profile": table.select(profile), "behaviour": behaviour}
+    return write_case(folder, parties, y, known, labelled, entry.coded_categories.split())

@@ -4,6 +4,7 @@ The folder given holds NAME.csv.gz for each set, with a header; docs/performance
 they are published.
 """
 
+import gzip
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,8 @@ SETS = {
 def public_case(data, name, labelled, seed, folder):
     """The label holder has labels for a random 80% of the rows, or a list of 10% of positives."""
     entry = SETS[name]
-    table = pl.read_csv(data / f"{name}.csv.gz", separator=entry.separator, infer_schema=False)
+    with gzip.open(data / f"{name}.csv.gz", "rt") as file:  # as text, for any kind of line end
+        table = pl.read_csv(file.read().encode(), separator=entry.separator, infer_schema=False)
     y = (table[entry.label] == entry.positive).to_numpy()
     order = np.random.default_rng(seed).permutation(len(y))
     known = order[: int(0.8 * len(y))] if labelled else order[y[order]][: y.sum() // 10]

@@ -14,7 +14,7 @@ from veilrank.records import Floats, Indices, Record
 
 NEVER = -1
 AUTO_PROMOTED_SHARE = 0.02
-AUTO_PROMOTED_PER_CUSTOMER = 0.25  # or a share of a million rows would swamp a short list
+AUTO_PROMOTED_PER_CUSTOMER = 0.5  # or a share of a million rows would swamp a short list
 AUTO_WEIGHT = 5.0  # of a customer; the negatives together weigh as much as the positives
 
 
@@ -85,8 +85,8 @@ def draw_bags(
     """Draw each bag's negatives, so that every row but a customer is left out of some bag."""
     rows, positive = len(customers), customers | promoted
     unlabelled = np.flatnonzero(~positive)
-    # Dealt in turn, so that no bag is left without a negative while two rows are unlabelled.
     left_out_of = random.integers(settings.bags, size=rows, dtype=np.uint8)
+    # Two rows that different bags leave out ensure that every bag has a negative.
     first_two = random.choice(unlabelled, 2, replace=False)
     left_out_of[first_two] = random.choice(settings.bags, 2, replace=False)
     bags = []

@@ -12,6 +12,7 @@ from veilrank.learn.gradients import SLOT_BITS
 from veilrank.records import Record
 
 CATEGORY_SMOOTHING = 10.0  # added to a category's hessian when sorting; LightGBM's default
+CATEGORY_L2 = 10.0  # an extra penalty, as sorted categories fit noise; LightGBM's default
 MIN_GAIN = 1e-9  # anything less is floating-point noise
 
 
@@ -106,6 +107,7 @@ def _search(
             all_gradients += gradients[index]
             all_hessians += hessians[index]
         unsplit = (all_gradients * gradient_unit) ** 2 / (all_hessians * hessian_unit + l2)
+        penalty = l2 + CATEGORY_L2 * categorical[column]
 
         length = 0
         for index in range(count):
@@ -136,8 +138,9 @@ def _search(
                 if left_weight < min_hessian or right_weight < min_hessian:
                     continue
                 gain = (
-                    (left_gradients * gradient_unit) ** 2 / (left_weight + l2)
-                    + ((all_gradients - left_gradients) * gradient_unit) ** 2 / (right_weight + l2)
+                    (left_gradients * gradient_unit) ** 2 / (left_weight + penalty)
+                    + ((all_gradients - left_gradients) * gradient_unit) ** 2
+                    / (right_weight + penalty)
                     - unsplit
                 )
                 if gain > best_gain:

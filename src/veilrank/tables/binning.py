@@ -21,7 +21,7 @@ from veilrank.tables.load import FeatureTable
 from veilrank.tables.profile import ColumnKind
 
 FITTING_ROWS = 200_000  # rows come in random order, so the first are a fair sample
-CATEGORY_BINS_FACTOR = 4
+CATEGORY_BINS_FACTOR = 2  # merging neighbours costs categories more than numbers
 
 
 class ColumnBins(Record):

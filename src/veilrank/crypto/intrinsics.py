@@ -3,6 +3,7 @@
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 8
@@ -17,23 +18,25 @@ def popcount(typing_context, word):
 
 
 @intrinsic
-def add_lanes(typing_context, target, target_row, source, source_row):
-    """target[target_row] += source[source_row], unchecked, for C arrays of LANES 64-bit words.
+def add_lanes(typing_context, source, source_row, target, target_rows):
+    """Add one row of `source` to each of a tuple of rows of `target`, with no bounds check.
 
-    Written as a loop, this is not vectorised, because the two arrays might overlap.
+    Both are C arrays of LANES 64-bit words a row. Written as a loop, this is not vectorised,
+    because the two might overlap.
     """
 
     def emit(context, builder, signature, arguments):
         lanes = ir.VectorType(ir.IntType(64), LANES).as_pointer()
 
-        def row_address(position):
+        def address(position, row):
             array = context.make_array(signature.args[position])
             data = array(context, builder, arguments[position]).data
-            return builder.gep(builder.bitcast(data, lanes), [arguments[position + 1]])
+            return builder.gep(builder.bitcast(data, lanes), [row])
 
-        address = row_address(0)
-        total = builder.add(builder.load(address, align=8), builder.load(row_address(2), align=8))
-        builder.store(total, address, align=8)
+        addend = builder.load(address(0, arguments[1]), align=8)
+        for row in cgutils.unpack_tuple(builder, arguments[3]):
+            place = address(2, row)
+            builder.store(builder.add(builder.load(place, align=8), addend), place, align=8)
         return context.get_dummy_value()
 
-    return types.void(target, types.intp, source, types.intp), emit
+    return types.void(source, types.intp, target, target_rows), emit

@@ -10,8 +10,7 @@ from veilrank.crypto.intrinsics import LANES, add_lanes
 from veilrank.crypto.ring import HALF, LIMBS, Limbs, N, Spectra
 
 BATCH = LANES // 2  # a 96-bit value needs two lanes: its low limb, and its upper 64 bits
-_TILE_ROWS = 2048  # 128 KB of lanes, which stay in the second-level cache
-_COLUMNS_AT_ONCE = 8  # their slots stay in the first-level cache
+_TILE_ROWS = 256  # 16 KB of lanes, which stay in the first-level cache
 _BLOCKS_AT_ONCE = 4
 
 
@@ -97,16 +96,17 @@ def _histogram(
             for row in range(count):
                 tile[row, vector] = low[row]
                 tile[row, BATCH + vector] = np.int64(middle[row]) | (np.int64(top[row]) << 32)
-        # Unsigned indices spare Numba its check for negative ones.
-        base = np.uint64(first_row + start)
-        grouped = len(codes) - len(codes) % _COLUMNS_AT_ONCE
-        for first in range(0, grouped, _COLUMNS_AT_ONCE):
-            group, starts = codes[first:], offsets[first:]
+        # Four columns at once share each row's load, and hide each other's store latency.
+        base, grouped = first_row + start, len(codes) - len(codes) % 4
+        for first in range(0, grouped, 4):
+            a, b = codes[first][base:], codes[first + 1][base:]
+            c, d = codes[first + 2][base:], codes[first + 3][base:]
+            at_a, at_b = offsets[first], offsets[first + 1]
+            at_c, at_d = offsets[first + 2], offsets[first + 3]
             for row in range(count):
-                for column in range(_COLUMNS_AT_ONCE):
-                    slot = starts[column] + group[column, base + np.uint64(row)]
-                    add_lanes(sums, slot, tile, row)
-        group, starts = codes[grouped:], offsets[grouped:]
-        for row in range(count if len(group) else 0):
-            for column in range(len(group)):
-                add_lanes(sums, starts[column] + group[column, base + np.uint64(row)], tile, row)
+                slots = at_a + a[row], at_b + b[row], at_c + c[row], at_d + d[row]
+                add_lanes(tile, row, sums, slots)
+        for column in range(grouped, len(codes)):
+            a, at_a = codes[column][base:], offsets[column]
+            for row in range(count):
+                add_lanes(tile, row, sums, (at_a + a[row],))

@@ -5,7 +5,6 @@ folded into the imaginary part, and the twist exp(i pi j / N) makes the convolut
 """
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from veilrank.compute import kernel, map_in_order, slices
@@ -33,8 +32,7 @@ def block_count(rows: int) -> int:
 
 def transform(twisted: Spectra) -> Spectra:
     """Finish a transform of folded, twisted coefficients, in their own memory."""
-    result: Spectra = scipy.fft.fft(twisted, overwrite_x=True)
-    return result
+    return np.fft.fft(twisted, out=twisted)
 
 
 def spectra(coefficients: AnyArray) -> Spectra:
@@ -71,7 +69,7 @@ def add_noise(
     coefficients = len(products) * N
     if message is None:
         message = np.zeros(coefficients, np.int64)
-    folded = scipy.fft.ifft(products, overwrite_x=True, norm="forward").view(np.float64)
+    folded = np.fft.ifft(products, norm="forward", out=products).view(np.float64)
     if _round_and_carry(folded, _UNTWIST, errors.words(coefficients), message, out):
         raise ArithmeticError("a ring product is further than 1/4 from an integer")
 

@@ -13,9 +13,9 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 _BOOST_TREES = {
     "trees": 100,
-    "depth": 8,
+    "depth": 5,
     "leaves": 32,
-    "learning_rate": 0.1,
+    "learning_rate": 0.15,
     "column_fraction": 0.5,
 }
 TREE_DEFAULTS: dict[str, dict[str, float]] = {
@@ -34,7 +34,12 @@ class Settings(Section):
     leaves: int = Field(ge=2, le=1024, description="Most leaves in a tree.")
     learning_rate: float = Field(gt=0, le=1, description="The factor on each tree's leaf values.")
     column_fraction: float = Field(gt=0, le=1, description="The share of columns a tree may use.")
-    bins: int = Field(32, ge=2, le=256, description="Most bins for one column's values.")
+    bins: int = Field(
+        32,
+        ge=2,
+        le=256,
+        description="Most bins for a column of numbers; categories get twice as many.",
+    )
     l2: float = Field(10.0, ge=0, description="The penalty on leaf values.")
     min_hessian: float = Field(1.0, gt=0, description="The least sum of hessians in a leaf.")
     holdout: float = Field(
@@ -58,7 +63,7 @@ class Settings(Section):
     promote: Share | Auto = Field(
         "auto",
         description="`pu`: the share of unlabelled rows promoted after a round. "
-        "`auto` is 2%, but no more than a quarter of the list's length.",
+        "`auto` is 2%, but no more than half of the list's length.",
     )
     ranking: Literal["mean", "promotion"] = Field(
         "mean", description="`pu`: rank by mean out-of-bag score, or by order of promotion."
@@ -73,6 +78,26 @@ class Settings(Section):
     case_sensitive_ids: bool = Field(False, description="Tell the id `ab` from `AB`.")
 
     blend: bool = Field(True, description="`deep`: blend the network's score with `boost`.")
+    parts: Literal["both", "gbdt2nn", "catnn"] = Field(
+        "both", description="`deep`: the networks in each feature holder's sub-model."
+    )
+    teacher_columns: Literal["all", "numeric"] = Field(
+        "all", description="`deep`: the columns of the trees that GBDT2NN distils."
+    )
+    tree_groups: int = Field(
+        5, ge=1, le=32, description="`deep`: groups of teacher trees, each with its own network."
+    )
+    attention: bool = Field(True, description="`deep`: use ECA attention in CatNN.")
+    interacting_columns: int = Field(
+        12,
+        ge=1,
+        le=32,
+        description="`deep`: most columns of one party that CatNN multiplies in pairs. "
+        "The others enter its linear term.",
+    )
+    epochs: int = Field(30, ge=1, le=1000, description="`deep`: most passes over the rows.")
+    batch_size: int = Field(512, ge=16, le=65_536, description="`deep`: most rows in one step.")
+    network_rate: float = Field(0.003, gt=0, le=1, description="`deep`: Adam's learning rate.")
 
     @model_validator(mode="before")
     @classmethod

@@ -1,0 +1,102 @@
+"""The label holder's training of teacher and networks. It is never given a true label.
+
+All that a feature holder sees until this returns follows from `RandomisedLabels`. That is why the
+blend's trees, which use true labels, grow afterwards: they would shift the teacher's handles.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilrank.errors import InputError
+from veilrank.jobs.methods.boost import run_boosting
+from veilrank.jobs.methods.forest import sampling_seed
+from veilrank.learn.boosting import Boosting, Margins, Sample, hold_out, tree_rules
+from veilrank.learn.deep.leaf_embedding import Targets
+from veilrank.learn.deep.loss import taylor_loss
+from veilrank.learn.deep.stopping import Epochs
+from veilrank.learn.seeds import generator
+from veilrank.protocols import distil
+from veilrank.protocols.checkpoints import Pacer
+from veilrank.protocols.residuals import LabelHolderNetworks
+from veilrank.protocols.session import Session
+from veilrank.protocols.trees import LabelHolderTrees
+from veilrank.records import Indices, Record
+
+
+@dataclass(frozen=True, repr=False)
+class RandomisedLabels:
+    labelled: NDArray[np.bool_]
+    positive: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, repr=False)
+class Student:
+    sample: Sample
+    held: NDArray[np.bool_]
+    teacher: Boosting | None
+    epochs: Epochs
+    offset: float
+    predictions: Margins  # for every row, with the offset
+
+
+class _Predictions(Record):
+    values: Margins
+
+
+def train_student(session: Session, trees: LabelHolderTrees, labels: RandomisedLabels) -> Student:
+    settings, seed = session.job.settings, sampling_seed(session)
+    classes = [labels.labelled & ~labels.positive, labels.positive]
+    if not all(members.any() for members in classes):
+        raise InputError("After randomized response all labels are alike. Bring more of them.")
+    held = hold_out(classes, settings.holdout, seed)
+    sample = Sample(labels.positive, (labels.labelled & ~held).astype(np.float32), seed)
+    training = np.flatnonzero(sample.weights).astype(np.int32)
+
+    teacher = None
+    if settings.parts != "catnn":
+        numeric_only = settings.teacher_columns == "numeric"
+        rules = tree_rules(settings).model_copy(update={"numeric_only": numeric_only})
+        teacher = run_boosting(session, trees, "teacher trees", sample, held, rules)
+    trees.pause()
+    taught = teacher.best.ensemble.trees if teacher else ()
+    targets = distil.as_label_holder(session, taught, labels.positive, training)
+
+    networks = LabelHolderNetworks(session)
+    epochs = _run_epochs(session, networks, sample, training, held, targets)
+    # Kept, since a GPU need not give the same last digits twice and a rerun must rank alike.
+    kept = session.checkpoints.restore("predictions", _Predictions)
+    if kept is None:
+        everyone = np.arange(len(held), dtype=np.int32)
+        kept = _Predictions(values=networks.predict(everyone) + targets.offset)
+    session.checkpoints.keep("predictions", kept)
+    networks.pause()
+    return Student(sample, held, teacher, epochs, targets.offset, kept.values)
+
+
+def _run_epochs(
+    session: Session,
+    networks: LabelHolderNetworks,
+    sample: Sample,
+    training: Indices,
+    held: NDArray[np.bool_],
+    targets: Targets,
+) -> Epochs:
+    most, pacer = session.job.settings.epochs, Pacer(session)
+    validation = np.flatnonzero(held).astype(np.int32)
+    epochs = session.checkpoints.restore("epochs", Epochs) or Epochs()
+    while not epochs.is_over(most):
+        session.watcher.progress("Training networks", epochs.done, most)
+        order = generator(sample.seed, "epoch", epochs.done).permutation(len(training))
+        networks.train(epochs.done, training, order.astype(np.int32), targets.values)
+        loss = None
+        if len(validation):
+            loss = taylor_loss(sample.labels[held], networks.predict(validation) + targets.offset)
+        epochs = epochs.after(loss)
+        if epochs.best == epochs.done:
+            networks.keep_as_best()
+        pacer.reached("epochs", epochs, always=epochs.is_over(most))
+    session.watcher.progress("Training networks", epochs.done, epochs.done)
+    networks.pause()
+    return epochs

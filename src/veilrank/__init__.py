@@ -1,1 +1,35 @@
 """Find your next customers in other companies' data, while nobody hands data over."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from veilrank.errors import InputError, ProtocolError, Reason, StoppedError, VeilrankError
+from veilrank.version import __version__
+
+__all__ = [
+    "InputError",
+    "Model",
+    "ProtocolError",
+    "Reason",
+    "Result",
+    "Run",
+    "StoppedError",
+    "VeilrankError",
+    "Watcher",
+    "__version__",
+    "load",
+    "simulate",
+]
+
+if TYPE_CHECKING:
+    from veilrank.jobs.api import Model, Result, Run, load, simulate
+    from veilrank.protocols.session import Watcher
+else:
+    # The API loads on first use, so that the command line answers --help at once.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'veilrank' has no attribute {name!r}")
+        return getattr(import_module("veilrank.jobs.api"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -25,6 +25,7 @@ class Ranking:
     held_out_labels: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, np.bool_))
     curves: dict[str, tuple[float, ...]] = field(default_factory=dict)  # by a title for people
     validation: dict[str, object] = field(default_factory=dict)  # goes into summary.json
+    label_epsilon: float | None = None  # of the labels that `deep` showed its feature holders
 
 
 @dataclass(frozen=True, repr=False)

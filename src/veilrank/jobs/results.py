@@ -1,26 +1,30 @@
 """One party's results, gathered from the roles that it played, and its output folder."""
 
 import json
-import shutil
-import tempfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import polars as pl
 
-from veilrank.config.job import Job
+from veilrank.config.job import Job, Role
 from veilrank.errors import InputError
-from veilrank.jobs import models
+from veilrank.jobs import models, recommendations
+from veilrank.jobs.disclosure import disclosures
 from veilrank.jobs.outcomes import FeatureOutcome, LabelOutcome, Outcome
+from veilrank.jobs.report_facts import feature_facts, label_facts
+from veilrank.jobs.result_folder import REPORT, RESULT_NAMES, SUMMARY, replace_results
 from veilrank.jobs.runner import Played
-from veilrank.storage import MODEL
+from veilrank.report.facts import Facts, FeatureFacts, LabelFacts
+from veilrank.storage import MODEL, Archive
 
 SomeOutcome = TypeVar("SomeOutcome", bound=Outcome)
 
-SUMMARY = "summary.json"  # moved into place last, so a folder that has it is complete
-RESULT_NAMES = ("model", "recommendations.csv", "recommendations.xlsx", "report.html", SUMMARY)
+SUMMARY_VERSION = 1
+IDS_IN_REPORT = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +43,7 @@ class PartyResult:
     def outcome(self, kind: type[SomeOutcome]) -> SomeOutcome | None:
         return next((p.outcome for p in self.played if isinstance(p.outcome, kind)), None)
 
-    @property
+    @cached_property
     def recommendations(self) -> pl.DataFrame | None:
         """Return rank, id and score, if this party is a recipient."""
         for released in (played.outcome.released for played in self.played):
@@ -49,58 +53,110 @@ class PartyResult:
         return None
 
     @property
+    def model_parts(self) -> dict[Role, Archive]:
+        """Return what this party trained in this run: nothing if it scored, or only coordinated."""
+        parts = {}
+        if (label := self.outcome(LabelOutcome)) and label.ranking.model:
+            parts[Role("label-holder", self.party)] = label.ranking.model
+        if (feature := self.outcome(FeatureOutcome)) and feature.contribution:
+            parts[Role("feature-holder", self.party)] = feature.contribution.model
+        return parts
+
+    @cached_property
+    def label_facts(self) -> LabelFacts | None:
+        outcome = self.outcome(LabelOutcome)
+        return label_facts(outcome, self.job) if outcome else None
+
+    @cached_property
+    def feature_facts(self) -> FeatureFacts | None:
+        outcome = self.outcome(FeatureOutcome)
+        return feature_facts(outcome) if outcome else None
+
+    @property
     def summary(self) -> dict[str, Any]:
-        sessions, first = [played.session for played in self.played], self.played[0].outcome
-        steps = dict.fromkeys(["align", "setup", "train", *sessions[0].seconds])
-        seconds = {step: max(s.seconds.get(step, 0.0) for s in sessions) for step in steps}
-        peers = [peer for s in sessions for peer in s.peers.values() if peer.party != self.party]
+        first = self.played[0]
         summary: dict[str, Any] = {
+            "version": SUMMARY_VERSION,
             "party": self.party,
-            "roles": [session.role.kind for session in sessions],
-            "run_id": sessions[0].run_id,
+            "roles": [played.session.role.kind for played in self.played],
+            "run_id": first.session.run_id,
             "method": self.job.settings.method,
-            "rows": first.rows,
-            "released": first.released.count,
-            "bytes_sent": sum(peer.bytes_sent for peer in peers),
-            "seconds": {
-                k: round(v, 3) for k, v in (seconds | {"total": self.total_seconds}).items()
-            },
+            "rows": first.outcome.rows,
+            "released": first.outcome.released.count,
+            "bytes_sent": sum(self._bytes_sent().values()),
+            "seconds": self._seconds(),
         }
-        if label := self.outcome(LabelOutcome):
+        if (label := self.outcome(LabelOutcome)) and (facts := self.label_facts):
             summary |= {
                 "trees": label.ranking.trees,
                 "splits": label.ranking.splits,
                 "candidates": int(label.candidates.sum()),
-                "validation": label.ranking.validation,
+                "validation": facts.measures | label.ranking.validation,
+                "gain_shares": dict(facts.gain_shares),
                 "labels": label.profile.model_dump(exclude={"columns"}),
             }
-        if feature := self.outcome(FeatureOutcome):
+        if (feature := self.outcome(FeatureOutcome)) and self.feature_facts:
             summary["features"] = feature.profile.model_dump()
+            measure = "importance" if feature.contribution else "drift"
+            used = (column for column in self.feature_facts.columns if column.dropped is None)
+            summary[measure] = {column.name: getattr(column, measure) for column in used}
         return summary | {"settings": self.job.settings.model_dump()}
 
-    def write(self, folder: Path) -> None:
-        """Replace the results in this party's folder. They appear only once all are written."""
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as name:
-            staging = Path(name)
-            self._write_files(staging)
-            (folder / SUMMARY).unlink(missing_ok=True)
-            for entry in RESULT_NAMES:
-                if (folder / entry).is_dir():
-                    shutil.rmtree(folder / entry)
-                (folder / entry).unlink(missing_ok=True)
-                if (staging / entry).exists():
-                    (staging / entry).rename(folder / entry)
+    @property
+    def report(self) -> str | None:
+        """Return the report as HTML, if this party holds data."""
+        from veilrank.report.page import render
 
-    def _write_files(self, folder: Path) -> None:
-        if (label := self.outcome(LabelOutcome)) and label.ranking.model:
-            label.ranking.model.write(models.part_path(folder, "label-holder"), MODEL)
-        if (feature := self.outcome(FeatureOutcome)) and feature.contribution:
-            feature.contribution.model.write(models.part_path(folder, "feature-holder"), MODEL)
-        if (recommendations := self.recommendations) is not None:
-            recommendations.write_csv(folder / "recommendations.csv")
+        if not (self.label_facts or self.feature_facts):
+            return None
+        first, label, ranked = self.played[0], self.outcome(LabelOutcome), self.recommendations
+        scoring, epsilon = not self.model_parts, label.ranking.label_epsilon if label else None
+        facts = Facts(
+            party=self.party,
+            job=self.job,
+            run_id=first.session.run_id,
+            scoring=scoring,
+            rows=first.outcome.rows,
+            released=first.outcome.released.count,
+            best=None if ranked is None else ranked.head(IDS_IN_REPORT).rows(),
+            seconds=self._seconds(),
+            bytes_sent=self._bytes_sent(),
+            disclosures=disclosures(self.job, self.party, scoring, epsilon),
+            label=self.label_facts,
+            features=self.feature_facts,
+        )
+        return render(facts)
+
+    def write(self, folder: Path) -> None:
+        """Replace the results in this party's folder. Only a new model replaces a model."""
+        replace_results({folder: self.write_files})
+
+    def write_files(self, empty_folder: Path) -> None:
+        for role, part in self.model_parts.items():
+            part.write(models.part_path(empty_folder, role.kind), MODEL)
+        if (ranked := self.recommendations) is not None:
+            recommendations.write_csv(ranked, empty_folder / recommendations.CSV)
+            if len(ranked) <= recommendations.XLSX_ROWS_UNASKED:
+                recommendations.write_xlsx(ranked, empty_folder / recommendations.XLSX)
+        if report := self.report:
+            # As bytes: a changed line end would no longer match the style's hash.
+            (empty_folder / REPORT).write_bytes(report.encode())
         text = json.dumps(self.summary, indent=2, ensure_ascii=False)
-        (folder / SUMMARY).write_text(text + "\n", encoding="utf-8")
+        (empty_folder / SUMMARY).write_text(text + "\n", encoding="utf-8")
+
+    def _seconds(self) -> dict[str, float]:
+        sessions = [played.session for played in self.played]
+        steps = dict.fromkeys(["align", "setup", "train", *sessions[0].seconds])
+        seconds = {step: max(s.seconds.get(step, 0.0) for s in sessions) for step in steps}
+        return {k: round(v, 3) for k, v in (seconds | {"total": self.total_seconds}).items()}
+
+    def _bytes_sent(self) -> dict[str, int]:
+        sent: Counter[str] = Counter()
+        for played in self.played:
+            for peer in played.session.peers.values():
+                sent[peer.party] += peer.bytes_sent
+        del sent[self.party]  # between this party's own roles
+        return sent
 
 
 def by_party(played: Sequence[Played], total_seconds: float) -> dict[str, PartyResult]:
@@ -111,8 +167,11 @@ def by_party(played: Sequence[Played], total_seconds: float) -> dict[str, PartyR
     }
 
 
-def refuse_earlier_result(folder: Path) -> None:
+def write_all(results: Mapping[str, PartyResult], out: Path) -> None:
+    """Give each party its folder, all at once: a model is of use only with every part of it."""
+    replace_results({out / party: result.write_files for party, result in results.items()})
+
+
+def refuse_earlier_result(folder: Path, remedy: str = "add --overwrite") -> None:
     if any((folder / name).exists() for name in RESULT_NAMES):
-        raise InputError(
-            f"{folder} holds an earlier result. Choose another folder, or add --overwrite."
-        )
+        raise InputError(f"{folder} holds an earlier result. Choose another folder, or {remedy}.")

@@ -1,18 +1,143 @@
-"""Measures of a ranking against known labels."""
+"""Measures of a ranking against known labels, and of a column's change over time."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+Values = NDArray[np.float64]
+
+SMALLEST_SHARE = 1e-4  # stands in for an empty bin, which would make any drift infinite
 
 
 def auc(labels: NDArray[np.bool_], scores: NDArray[np.floating]) -> float:
     """The area under the ROC curve; tied scores share their mean rank."""
-    _, group, counts = np.unique(scores, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - (counts - 1) / 2)[group]
-    positives = int(labels.sum())
-    wins = ranks[labels].sum() - positives * (positives + 1) / 2
-    return float(wins / (positives * (len(labels) - positives)))
+    return Sweep.of(labels, scores).auc
 
 
 def log_loss(labels: NDArray[np.bool_], margins: NDArray[np.floating]) -> float:
     signed = np.where(labels, -margins, margins).astype(np.float64)
     return float((np.maximum(signed, 0) + np.log1p(np.exp(-np.abs(signed)))).mean())
+
+
+@dataclass(frozen=True, repr=False)
+class Deciles:
+    """Tenths of a ranking, best first. A tie across a border shares its positives by size."""
+
+    rows: NDArray[np.int64]
+    positives: Values
+
+    @property
+    def rate(self) -> Values:
+        return self.positives / self.rows
+
+    @property
+    def lift(self) -> Values:
+        return self.rate * float(self.rows.sum() / self.positives.sum())
+
+    @property
+    def gain(self) -> Values:
+        """The share of all positives in this tenth and the better ones."""
+        return np.cumsum(self.positives) / float(self.positives.sum())
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    """How many rows of each class reach each distinct score, from none of them to all.
+
+    Every curve is read off these counts, so tied scores always count together.
+    """
+
+    positives: NDArray[np.int64]
+    negatives: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, labels: NDArray[np.bool_], scores: NDArray[np.floating]) -> Self:
+        # Sorting values is vectorised, and several times faster than sorting their indices.
+        ordered, positive = np.sort(scores), np.sort(scores[labels])
+        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+        positives = len(positive) - np.searchsorted(positive, ordered[starts])
+        negatives = len(ordered) - starts - positives
+        return cls(np.append(0, positives[::-1]), np.append(0, negatives[::-1]))
+
+    @property
+    def rows(self) -> NDArray[np.int64]:
+        return self.positives + self.negatives
+
+    @property
+    def recall(self) -> Values:
+        return self.positives / int(self.positives[-1])
+
+    @property
+    def false_positive_rate(self) -> Values:
+        return self.negatives / int(self.negatives[-1])
+
+    @property
+    def precision(self) -> Values:
+        """The first point, where no row is taken, counts as 1."""
+        return np.append(1.0, self.positives[1:] / self.rows[1:])
+
+    @property
+    def base_rate(self) -> float:
+        return float(self.positives[-1] / (self.positives[-1] + self.negatives[-1]))
+
+    @property
+    def auc(self) -> float:
+        twice_wins = np.diff(self.negatives) @ (self.positives[1:] + self.positives[:-1])
+        return int(twice_wins) / (2 * int(self.positives[-1]) * int(self.negatives[-1]))
+
+    @property
+    def average_precision(self) -> float:
+        return float((np.diff(self.recall) * self.precision[1:]).sum())
+
+    @property
+    def ks(self) -> float:
+        """The largest gap between the two classes' distributions of scores."""
+        return float(np.abs(self.recall - self.false_positive_rate).max())
+
+    def gain(self, shares: ArrayLike) -> Values:
+        """The share of the positives that each best share of the rows holds."""
+        rows = self.rows
+        return np.asarray(np.interp(np.multiply(shares, rows[-1]), rows, self.recall))
+
+    def lift(self, shares: ArrayLike) -> Values:
+        return np.asarray(np.divide(self.gain(shares), shares))
+
+    def deciles(self) -> Deciles:
+        return self._tenths_of(self.rows)
+
+    def deciles_of_negatives(self) -> Deciles:
+        """Cut the negatives alone into tenths, and count the positives that score among each."""
+        return self._tenths_of(self.negatives)
+
+    def _tenths_of(self, taken: NDArray[np.int64]) -> Deciles:
+        borders = np.unique(np.arange(11) * taken[-1] // 10)
+        found = np.interp(borders, taken, self.positives)
+        found[0] = 0  # positives that beat every negative belong to the first tenth
+        return Deciles(np.diff(borders), np.diff(found))
+
+
+def share_interval(share: float, rows: int) -> tuple[float, float]:
+    """Wilson's 95% confidence interval for a share that was counted on this many rows."""
+    z_squared = NormalDist().inv_cdf(0.975) ** 2
+    middle = rows * share + z_squared / 2
+    reach = (z_squared * (rows * share * (1 - share) + z_squared / 4)) ** 0.5
+    return max(0.0, middle - reach) / (rows + z_squared), (middle + reach) / (rows + z_squared)
+
+
+def drift(before: Values, after: Values) -> float:
+    """The population stability index between two sets of shares of the same bins."""
+    before, after = np.maximum(before, SMALLEST_SHARE), np.maximum(after, SMALLEST_SHARE)
+    return float(((after - before) * np.log(after / before)).sum())
+
+
+def drift_by_chance(before: Values, rows: int) -> float:
+    """A drift that `rows` people drawn from an unchanged population will seldom pass.
+
+    Rows times drift is near chi-squared, and this is twice its mean plus three deviations. Twice,
+    because small samples leave bins empty, which the index punishes harder than chi-squared.
+    """
+    freedom = max(int(np.count_nonzero(before)) - 1, 1)
+    return float(2 * (freedom + 3 * np.sqrt(2 * freedom)) / rows)

@@ -1,0 +1,114 @@
+"""A feature holder's part of a report: its own table, and nothing of the labels."""
+
+from collections.abc import Sequence
+
+from veilrank.report.blocks import (
+    Bar,
+    Bars,
+    Card,
+    Section,
+    Table,
+    Tile,
+    count_bars,
+    percent,
+    share_bars,
+)
+from veilrank.report.facts import ColumnFacts, Facts, FeatureFacts
+
+MOST_BARS = 15
+MOST_TABLE_ROWS = 100
+# The customary readings of the population stability index.
+MODERATE_DRIFT, LARGE_DRIFT = 0.1, 0.25
+
+
+def tiles(facts: Facts, features: FeatureFacts) -> list[Tile]:
+    used = [column for column in features.columns if column.dropped is None]
+    shown = [
+        Tile(f"{facts.rows:,}", "of our people took part"),
+        Tile(f"{len(used):,} of {len(features.columns):,}", "columns were usable"),
+        Tile(f"{facts.released:,}", f"ids released to {', '.join(facts.job.recipients)}"),
+    ]
+    if facts.scoring:
+        drifted = sum(map(_has_drifted, used))
+        return [*shown, Tile(f"{drifted:,}", "of our columns drifted since training")]
+    helped = sum(bool(column.importance) for column in used)
+    return [*shown, Tile(f"{helped:,}", "of our columns helped the trees")]
+
+
+def sections(facts: Facts, features: FeatureFacts) -> list[Section]:
+    file = features.file
+    people = {
+        "Rows in our file": file.rows_read,
+        "Distinct people": file.people,
+        "Shared by all feature holders": facts.rows,
+    }
+    cleaned = f"{file.duplicates:,} repeated rows and {file.blank_ids:,} blank ids were set aside."
+    cards = [
+        Card("Our people", count_bars(people), cleaned if file.people < file.rows_read else ""),
+        *(_drift if facts.scoring else _importance)(features.columns),
+    ]
+    return [
+        Section("Our part in the ranking", "", cards),
+        Section("Our table", "", [_profile(features.columns, facts.scoring)]),
+    ]
+
+
+def _importance(columns: Sequence[ColumnFacts]) -> list[Card]:
+    shares = [(column.name, column.importance) for column in columns if column.importance]
+    if not shares:
+        return []
+    bars = share_bars(shares).bars
+    note = f"Each one's share of the gain from our columns. {_left_out(len(bars), MOST_BARS)}"
+    return [Card("Which of our columns mattered", Bars(bars[:MOST_BARS]), note)]
+
+
+def _drift(columns: Sequence[ColumnFacts]) -> list[Card]:
+    ordered = sorted(columns, key=lambda column: -(column.drift or 0))
+    longest = max(ordered[0].drift or 0, LARGE_DRIFT)
+    bars = [
+        Bar(column.name, column.drift / longest, _verdict(column), _has_drifted(column))
+        for column in ordered[:MOST_BARS]
+        if column.drift is not None
+    ]
+    note = (
+        f"The population stability index over the model's bins: under {MODERATE_DRIFT} is stable, "
+        f"over {LARGE_DRIFT} is large. If a column has drifted, check how it was exported, and "
+        f"consider training again. {_left_out(len(ordered), MOST_BARS)}"
+    )
+    return [Card("How far our columns have drifted since training", Bars(bars), note)]
+
+
+def _has_drifted(column: ColumnFacts) -> bool:
+    return (column.drift or 0) >= max(MODERATE_DRIFT, column.drift_by_chance or 0)
+
+
+def _verdict(column: ColumnFacts) -> str:
+    drift = column.drift or 0
+    if _has_drifted(column):
+        return f"{drift:.3f}, {'large' if drift > LARGE_DRIFT else 'moderate'}"
+    return f"{drift:.3f}, {'stable' if drift < MODERATE_DRIFT else 'too few rows to tell'}"
+
+
+def _profile(columns: Sequence[ColumnFacts], scoring: bool) -> Card:
+    def use(column: ColumnFacts) -> str:
+        if column.dropped:
+            return f"dropped: {column.dropped}"
+        return _verdict(column) if scoring else percent(column.importance or 0)
+
+    if len(columns) > MOST_TABLE_ROWS:  # half of the room goes to the dropped ones, if they need it
+        dropped = [column for column in columns if column.dropped][: MOST_TABLE_ROWS // 2]
+        used = [column for column in columns if not column.dropped]
+        used.sort(key=lambda column: -(column.drift or column.importance or 0))
+        shown = [*used[: MOST_TABLE_ROWS - len(dropped)], *dropped]
+    else:
+        shown = list(columns)
+    rows = [
+        (column.name, column.kind, percent(column.missing_rate), use(column)) for column in shown
+    ]
+    header = "Column", "Read as", "Missing", "Drift" if scoring else "Share of gain"
+    table = Table(header, rows)
+    return Card("Columns as they were understood", table, _left_out(len(columns), len(shown)))
+
+
+def _left_out(count: int, shown: int) -> str:
+    return f"Showing {shown} of {count:,}; summary.json has all." if count > shown else ""

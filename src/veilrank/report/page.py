@@ -1,0 +1,98 @@
+"""One party's report as one HTML page, which runs no script and loads nothing."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib import resources
+
+import jinja2
+
+from veilrank.report import charts, feature_holder, label_holder
+from veilrank.report.blocks import Card, Section, Sentences, Table, Tile, duration, size
+from veilrank.report.facts import Facts
+from veilrank.version import __version__
+
+_METHODS = {
+    "pu": "lookalikes of a customer list",
+    "boost": "boosted trees on labelled people",
+    "deep": "a deep model on labelled people",
+}
+_STEPS = {
+    "align": "Matching ids",
+    "setup": "Preparing",
+    "train": "Training",
+    "score": "Scoring",
+    "release": "Releasing ids",
+    "total": "Whole run",
+}
+
+
+def render(facts: Facts) -> str:
+    tiles: list[Tile] = []
+    sections: list[Section] = []
+    roles = []
+    if facts.features:
+        tiles = feature_holder.tiles(facts, facts.features)
+        sections = feature_holder.sections(facts, facts.features)
+        roles = ["feature holder"]
+    if facts.label:  # its figures lead, if the party plays both roles
+        tiles = label_holder.tiles(facts, facts.label)
+        sections = label_holder.sections(facts, facts.label) + sections
+        roles.insert(0, "label holder")
+    method = facts.job.settings.method
+    return _template().render(
+        party=facts.party,
+        kind="Scoring report" if facts.scoring else "Training report",
+        details=[
+            " and ".join(roles).capitalize(),
+            f"Method {method}: {_METHODS[method]}",
+            f"Run {facts.run_id}",
+        ],
+        tiles=tiles,
+        sections=[*sections, _disclosed(facts), _delivery_and_cost(facts)],
+    )
+
+
+def _disclosed(facts: Facts) -> Section:
+    text = (
+        "What each other party could learn from us. This holds while every party follows the "
+        "protocol and the coordinator colludes with nobody."
+    )
+    # Partners mostly learn the same, and one card for them all is easier to read.
+    parties: dict[tuple[str, ...], list[str]] = {}
+    for party, sentences in facts.disclosures.items():
+        parties.setdefault(tuple(sentences), []).append(party)
+    cards = [Card(f"To {', '.join(names)}", Sentences(learnt)) for learnt, names in parties.items()]
+    return Section("What the run disclosed", text, cards)
+
+
+def _delivery_and_cost(facts: Facts) -> Section:
+    cards = []
+    if facts.best:
+        rows = [(f"{rank:,}", name, f"{score:.4f}") for rank, name, score in facts.best]
+        table = Table(("Rank", "Id", "Score"), rows, text_column=1)
+        note = f"recommendations.csv has all {facts.released:,}."
+        cards.append(Card("The first recommendations", table, note))
+    steps = [(_STEPS.get(step, step), duration(s)) for step, s in facts.seconds.items() if s]
+    links = [(party, size(sent)) for party, sent in facts.bytes_sent.items()]
+    cards += [
+        Card("Time", Table(("Step", "Took"), steps), "A step includes waiting for the others."),
+        Card("Traffic", Table(("To", "We sent"), links)),
+    ]
+    text = f"{facts.released:,} ids went to {', '.join(facts.job.recipients)}."
+    return Section("Delivery, time and traffic", text, cards)
+
+
+@cache
+def _template() -> jinja2.Template:
+    page, style = (
+        resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+        for name in ("page.html.j2", "style.css")
+    )
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    constants = {"style": style, "style_hash": style_hash, "plot": charts, "version": __version__}
+    return environment.from_string(page, constants)

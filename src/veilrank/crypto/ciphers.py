@@ -6,4 +6,8 @@ from veilrank.crypto.lattice import LatticeCipher
 
 
 def cipher_for(settings: Settings) -> Cipher:
-    return LatticeCipher()
+    if settings.cipher == "lattice":
+        return LatticeCipher()
+    from veilrank.crypto.paillier_sums import PaillierCipher  # other jobs do not load gmpy2
+
+    return PaillierCipher(settings.key_bits)

@@ -1,8 +1,12 @@
 """`veilrank simulate`."""
 
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
+
+from veilrank.errors import InputError
 
 PATH = click.Path(path_type=Path)
 
@@ -15,6 +19,21 @@ def parse_assignments(assignments: tuple[str, ...]) -> dict[str, object]:
             raise click.BadParameter(f"write {assignment!r} as KEY=VALUE", param_hint="--set")
         settings[key.strip()] = value
     return settings
+
+
+def check_output(folders: Sequence[Path], inputs: Sequence[Path]) -> None:
+    """Find out now, and not after training, that the results cannot be written."""
+    for folder in folders:
+        for given in inputs:
+            if folder.resolve().is_relative_to(given.resolve()) and given.is_dir():
+                raise InputError(f"Results would go into the input {given}. Choose another --out.")
+        try:
+            nearest = next(p for p in (folder, *folder.parents) if p.exists() or p.is_symlink())
+            tempfile.TemporaryDirectory(dir=nearest).cleanup()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write results to {folder}: {error.strerror}. Choose another --out."
+            ) from None
 
 
 @click.command()
@@ -30,7 +49,13 @@ def parse_assignments(assignments: tuple[str, ...]) -> dict[str, object]:
 @click.option("--label", metavar="COLUMN", help="The column of labels; blank marks a candidate.")
 @click.option("--categorical", metavar="COLUMN,COLUMN", help="Categories coded as numbers.")
 @click.option("--top", metavar="N|all", help="How many ids to release.  [default: 1000]")
-@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any setting.")
+@click.option(
+    "--set",
+    "assignments",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Any setting; PARTY.KEY=VALUE for one party's files.",
+)
 @click.option("--model", type=PATH, help="Score with this earlier run's model; train nothing.")
 @click.option("--seed", type=int, help="Make the run repeat exactly.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier result in the output folder.")
@@ -50,28 +75,31 @@ def simulate(
 ) -> None:
     """Run every party on this machine, with the real protocol and encryption."""
     from veilrank.cli.display import TerminalWatcher, console
-    from veilrank.jobs.results import refuse_earlier_result
+    from veilrank.jobs.results import refuse_earlier_result, write_all
     from veilrank.jobs.simulation import Simulation, party_names
 
     flags = {
         "method": method,
         "id": id_column,
         "label": label,
-        "categorical": categorical and [name.strip() for name in categorical.split(",")],
+        "categorical": categorical,
         "top": top,
     }
-    settings = parse_assignments(assignments) | {k: v for k, v in flags.items() if v}
+    settings = parse_assignments(assignments) | {k: v for k, v in flags.items() if v is not None}
     label_holder, feature_files = party_names(labels, features)
+    folders = [out / party for party in (label_holder, *feature_files, "coordinator")]
+    check_output(folders, [labels, *features])
     if not overwrite:
-        for party in (label_holder, *feature_files, "coordinator"):
-            refuse_earlier_result(out / party)
+        for folder in folders:
+            refuse_earlier_result(folder)
     simulation = Simulation(label_holder, labels, feature_files, settings, model, seed)
     with TerminalWatcher() as watcher:
         results = simulation.run(watcher)
-    for party, result in results.items():
-        result.write(out / party)
-    summary = results[label_holder].summary
+    write_all(results, out)
+    summary, recipients = results[label_holder].summary, results[label_holder].job.recipients
+    files = " and ".join(str(out / party / "recommendations.csv") for party in recipients)
     console.print(
         f"Ranked {summary['candidates']:,} candidates in {summary['seconds']['total']:.1f} s. "
-        f"The best {summary['released']:,} are in {out / label_holder / 'recommendations.csv'}"
+        f"The best {summary['released']:,} are in {files}"
     )
+    console.print(f"The report is {out / label_holder / 'report.html'}")

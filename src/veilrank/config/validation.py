@@ -2,11 +2,27 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from veilrank.errors import InputError
+
+
+def _as_text(given: object) -> object:
+    """In TOML and Python, `positive = 1` is a natural way to write the text "1"."""
+    return str(given) if isinstance(given, int | float) else given
+
+
+def as_list(given: object) -> object:
+    """Take a list as it is, or as comma-separated text."""
+    if isinstance(given, str | int | float):
+        return [item.strip() for item in str(given).split(",") if item.strip()]
+    return given
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
 class Section(BaseModel):
@@ -35,8 +51,12 @@ class Section(BaseModel):
         return [f"{key}: {', or '.join(texts)}".removeprefix(": ") for key, texts in by_key.items()]
 
 
+def _setting_names(section: type[Section]) -> set[str]:
+    return set(section.model_fields).union(*map(_setting_names, section.__subclasses__()))
+
+
 def _suggest(unknown: str) -> str:
-    known = {name for section in Section.__subclasses__() for name in section.model_fields}
+    known = _setting_names(Section)
     close = difflib.get_close_matches(unknown, sorted(known), n=1)
     if close == [unknown]:
         return "It belongs in another section or file: see docs/settings.md."

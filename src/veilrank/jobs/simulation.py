@@ -1,50 +1,54 @@
 """Every party on this machine, with the real protocol and the real encryption."""
 
+import os
+import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-from pydantic import Field, PositiveFloat
+import numpy as np
 
 from veilrank.config.job import Job, Role, RoleKind
 from veilrank.config.settings import Settings
 from veilrank.config.table_options import TableOptions
-from veilrank.config.validation import Section
 from veilrank.crypto.pinned_keys import throwaway_keys
 from veilrank.crypto.randomness import Randomness, digest
+from veilrank.crypto.texts import Texts
 from veilrank.errors import InputError
 from veilrank.jobs import models
 from veilrank.jobs.inputs import FeatureInput, LabelInput, LabelPrivacy, LocalSource
+from veilrank.jobs.loading import load_for_part
 from veilrank.jobs.results import PartyResult, by_party
 from veilrank.jobs.runner import peers_of, play_all, play_for
+from veilrank.jobs.simulation_settings import SimulationSettings
 from veilrank.messaging.link import Halt
 from veilrank.protocols.session import Session, Watcher
 from veilrank.storage import Archive
-from veilrank.tables.binning import TableBins
-from veilrank.tables.load import load_features, load_labels
-from veilrank.tables.read import Source
+from veilrank.tables.ids import Ids
+from veilrank.tables.load import UNLABELLED, LabelTable, load_labels, load_opt_outs
+from veilrank.tables.profile import TableProfile
+from veilrank.tables.read import Source, open_table
+from veilrank.tables.table import Table
 from veilrank.transport.memory import Observer, connect_in_memory
 
 Inputs = Mapping[Role, LabelInput | FeatureInput]
 
-
-class _LabelHolderChoice(Section):
-    """In a real job this stands in the label holder's own file, and has no default."""
-
-    label_epsilon: PositiveFloat | Literal["off"] = Field(2.0)
+_FILES_AT_ONCE = 2  # polars uses every core for a file; a second fills the gaps between its calls
 
 
 @dataclass(frozen=True, repr=False)
 class Simulation:
-    """`settings` may hold the job's settings, options for reading tables, and `label_epsilon`."""
+    """`settings` holds the job's settings, options for reading tables, `label_epsilon`,
+    `deliver_to` and `opt_out`. Those of one party alone are written as `party.key`.
+    """
 
     label_holder: str
     labels: Source
     features: Mapping[str, Source]
     settings: Mapping[str, object] = field(default_factory=dict)
-    model: Path | None = None
+    model: Path | Mapping[Role, Archive] | None = None
     seed: int | None = None
 
     def run(
@@ -55,6 +59,8 @@ class Simulation:
         if self.seed is not None:
             randomness = Randomness(digest(b"simulation", str(self.seed).encode()))
         job, inputs = self.load(randomness.branch("label secret").key())
+        if watcher:
+            watcher.note("\n".join(_understood(inputs)))
         halt, roles = Halt(), []
         for session in sessions_in_memory(job, randomness, halt, observer):
             if watcher and session.role.kind == "label-holder":
@@ -63,50 +69,119 @@ class Simulation:
         return by_party(play_all(roles, halt), time.perf_counter() - start)
 
     def load(self, label_secret: bytes) -> tuple[Job, Inputs]:
-        settings = dict(self.settings)
-        options = TableOptions.parse(_take(settings, TableOptions))
-        epsilon = _LabelHolderChoice.parse(_take(settings, _LabelHolderChoice)).label_epsilon
+        given = SimulationSettings(self.settings, self.label_holder, list(self.features))
         label_part = self._part(self.label_holder, "label-holder")
-        job = self._job(settings, options, label_part)
+        job = self._job(given, label_part)
         exact = job.settings.case_sensitive_ids
+        parts = {party: self._part(party, "feature-holder") for party in self.features}
+        opt_outs = {party: Texts.of([]) for party in job.data_holders}
+        for party, source in given.opt_outs.items():
+            opt_outs[party] = load_opt_outs(source, given.options[party], exact)
 
-        privacy = LabelPrivacy(None if epsilon == "off" else epsilon, label_secret)
-        labels = load_labels(self.labels, options, exact)
-        inputs: dict[Role, LabelInput | FeatureInput] = {
-            Role("label-holder", job.label_holder): LabelInput(
-                labels, model=label_part, privacy=privacy
-            )
+        labels = self._labels(given.options[self.label_holder], exact)
+        tables = {
+            party: open_table(source, given.options[party], f"The table of {party}")
+            for party, source in self.features.items()
         }
-        known_columns = set()
-        for party, source in self.features.items():
-            part = self._part(party, "feature-holder")
-            kinds = part.get("bins", TableBins).kinds if part else None
-            table = load_features(source, options, exact, kinds)
-            inputs[Role("feature-holder", party)] = FeatureInput(LocalSource(table), model=part)
-            known_columns |= {column.name for column in table.profile.columns}
-        if not label_part and (unknown := set(options.categorical) - known_columns):
-            raise InputError(
-                f"No features file has the categorical column {min(unknown)!r}. Check its spelling."
-            )
-        return job, inputs
+        options = given.for_features({party: table.header for party, table in tables.items()})
+
+        def load_party(party: str) -> FeatureInput:
+            own, table = options[party], tables[party]
+            if party != self.label_holder and not _copies_labels(table, own, labels, exact):
+                own = own.model_copy(update={"label": None})
+            source = LocalSource(load_for_part(table, own, exact, parts[party]))
+            return FeatureInput(source, opt_outs[party], parts[party])
+
+        privacy = LabelPrivacy(given.label_epsilon, label_secret)
+        own_input = LabelInput(labels, opt_outs[self.label_holder], label_part, privacy)
+        with ThreadPoolExecutor(_FILES_AT_ONCE, "veilrank-load") as pool:
+            loaded = zip(tables, pool.map(load_party, tables), strict=True)
+            features = {Role("feature-holder", party): each for party, each in loaded}
+        return job, {Role("label-holder", self.label_holder): own_input, **features}
+
+    def _labels(self, options: TableOptions, exact: bool) -> LabelTable:
+        scoring, source = self.model is not None, self.labels
+        if options.label is None and any(_same(source, other) for other in self.features.values()):
+            if not scoring:
+                raise InputError(
+                    f"The customer list of {self.label_holder} is also given as features, so "
+                    "everybody would be a customer. Name its column of labels with --label, or "
+                    "leave it out of the features."
+                )
+            note = "no label column is named, so everybody in this table is a candidate"
+            nobody = TableProfile(rows_read=0, blank_ids=0, duplicates=0, notes=(note,))
+            return LabelTable(Ids(Texts.of([]), Texts.of([])), None, nobody)
+        table: Source | Table = source
+        if not isinstance(source, Path):
+            table = open_table(source, options, f"The table of {self.label_holder}")
+        return load_labels(table, options, exact, allow_empty=scoring)
 
     def _part(self, party: str, kind: RoleKind) -> Archive | None:
-        return models.read_part(self.model / party, kind) if self.model else None
+        if self.model is None:
+            return None
+        if isinstance(self.model, Path):
+            return models.read_part(self.model / party, kind)
+        if Role(kind, party) not in self.model:
+            raise InputError(
+                f"The model has no part for a {kind.replace('-', ' ')} called {party}. "
+                "Keep the parties' names as they were in training."
+            )
+        return self.model[Role(kind, party)]
 
-    def _job(self, settings: dict[str, object], options: TableOptions, part: Archive | None) -> Job:
+    def _job(self, given: SimulationSettings, part: Archive | None) -> Job:
         feature_holders = tuple(self.features)
-        defaults: dict[str, object] = {"method": "boost" if options.label else "pu"}
+        labelled = given.options[self.label_holder].label is not None
+        defaults: dict[str, object] = {"method": "boost" if labelled else "pu"}
         if part:
             manifest = models.manifest_of(part)
             defaults = manifest.model_dump(include={"method", "case_sensitive_ids"})
             if set(feature_holders) == set(manifest.feature_holders):
                 feature_holders = manifest.feature_holders
-        parties = {"label_holder": self.label_holder, "feature_holders": feature_holders}
-        return Job.parse(parties | {"settings": Settings.parse(defaults | settings)}, "the parties")
+        job = {
+            "label_holder": self.label_holder,
+            "feature_holders": feature_holders,
+            "deliver_to": given.deliver_to,
+            "settings": Settings.parse(defaults | given.for_job),
+        }
+        return Job.parse(job, "the parties")
 
 
-def _take(settings: dict[str, object], section: type[Section]) -> dict[str, object]:
-    return {key: settings.pop(key) for key in section.model_fields if key in settings}
+def _same(one: Source, other: Source) -> bool:
+    if isinstance(one, Path) and isinstance(other, Path):
+        return one.resolve() == other.resolve()
+    return one is other
+
+
+def _copies_labels(table: Table, options: TableOptions, labels: LabelTable, exact: bool) -> bool:
+    """Whether a partner's column of the label's name is the label, left in by whoever split a file.
+
+    Otherwise it is the partner's own column, as it would be in a real job.
+    """
+    if labels.labels is None or options.label is None or table.header.find(options.label) is None:
+        return False
+    try:
+        theirs = load_labels(table, options, exact)
+    except InputError:
+        return False
+    assert theirs.labels is not None
+    known = dict(zip(theirs.ids.normalised, theirs.labels.tolist(), strict=True))
+    copied = np.array([known.get(person, UNLABELLED) for person in labels.ids.normalised])
+    both = (copied != UNLABELLED) & (labels.labels != UNLABELLED)
+    if same := bool(both.any() and (copied == labels.labels)[both].all()):
+        table.notes.append(f"{options.label} left out, since it is a copy of the labels")
+    return same
+
+
+def _understood(inputs: Inputs) -> Iterator[str]:
+    for role, given in inputs.items():
+        if isinstance(given, LabelInput):
+            profile, what = given.table.profile, "list" if given.table.labels is None else "labels"
+        else:
+            profile, what = given.source.profile, "features"
+        rows, *columns = profile.describe()
+        opt_outs = f"; opt-outs: {len(given.opt_outs):,}" if len(given.opt_outs) else ""
+        yield f"{role.party} ({what}): {rows}{opt_outs}"
+        yield from (f"  {line}" for line in columns)
 
 
 def sessions_in_memory(
@@ -123,17 +198,23 @@ def sessions_in_memory(
 
 def party_names(labels: Path, features: Sequence[Path]) -> tuple[str, dict[str, Source]]:
     """Name each party after its file. The labels file may also be one of the features files."""
-
-    def name_of(path: Path) -> str:
-        return Path(path.absolute().name.removesuffix(".gz")).stem
-
-    files = {name_of(labels): labels}
+    label_holder = _party_name(labels)
     named: dict[str, Source] = {}
     for path in features:
-        name = name_of(path)
-        if name in named or files.setdefault(name, path).resolve() != path.resolve():
+        name = label_holder if _same(path, labels) else _party_name(path)
+        taken = [*named] if _same(path, labels) else [*named, label_holder]
+        if name.casefold() in map(str.casefold, taken):  # folders may not tell A from a
             raise InputError(
                 f"Two files would make a party called {name}. Give each once, with its own name."
             )
         named[name] = path
-    return name_of(labels), named
+    return label_holder, named
+
+
+def _party_name(path: Path) -> str:
+    endings = (
+        r"\.parquet" if path.is_dir() else r"(\.[a-z][a-z0-9]{0,7})??(\.gz)?|\.snappy\.parquet"
+    )
+    name = re.sub(rf"(?i)(?<=.)(?:{endings})$", "", Path(os.path.normpath(path.absolute())).name)
+    safe = "".join(letter if letter.isprintable() and letter != "\\" else "_" for letter in name)
+    return safe.lstrip(".").strip()[:100] or "party"

@@ -9,6 +9,8 @@ class Reason(Enum):
     FAILED = "it failed; its operator has the details"
     LINK_LOST = "its link went silent or closed"
     BAD_MESSAGE = "it received a message that breaks the protocol"
+    SENT_NONSENSE = "it sent a malformed or oversized message"
+    PEER_MISSING = "it gave up waiting for another party"
     BAD_INPUT = "it refused its own files or settings; its operator has the details"
     POLICY = "its policy does not allow this job"
     JOBS_DIFFER = "the parties' job files or versions differ"
@@ -33,7 +35,16 @@ class Reason(Enum):
     @property
     def is_refusal(self) -> bool:
         """Whether somebody's input is the cause, so that trying again will not help."""
-        return self not in (Reason.FAILED, Reason.LINK_LOST, Reason.BAD_MESSAGE)
+        return self not in _ACCIDENTS
+
+
+_ACCIDENTS = (
+    Reason.FAILED,
+    Reason.LINK_LOST,
+    Reason.BAD_MESSAGE,
+    Reason.SENT_NONSENSE,
+    Reason.PEER_MISSING,
+)
 
 
 class VeilrankError(Exception):

@@ -1,33 +1,54 @@
 """`veilrank demo`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), default="veilrank-demo")
-def demo(folder: Path) -> None:
+@click.option("--method", type=click.Choice(["pu", "boost", "deep"]), help="[default: pu]")
+def demo(folder: Path, method: str | None) -> None:
     """Make up three companies' files, and run the whole job on them."""
-    import polars as pl
-
     from veilrank.cli.display import TerminalWatcher, console
-    from veilrank.jobs.demo_data import write_demo_files
-    from veilrank.jobs.simulation import Simulation, party_names
+    from veilrank.jobs.demo import BANK, other_parties, prepare
+    from veilrank.jobs.deployment import Deployment
+    from veilrank.messaging.link import Halt
 
-    write_demo_files(folder, labelled=False)
-    bank, partners = party_names(folder / "bank.csv", [folder / "telco.csv", folder / "shop.csv"])
-    with TerminalWatcher() as watcher:
-        results = Simulation(bank, folder / "bank.csv", partners, {"top": 200}).run(watcher)
-    for party, result in results.items():
-        result.write(folder / "results" / party)
+    made_up = prepare(folder, method)
+    console.print(
+        "A bank looks for travel-card customers among the people whom a telecom operator and a "
+        "shop both know. Those three and a coordinator run as four processes, linked by TLS."
+        if made_up
+        else f"Running the edited files in {folder} as they are."
+    )
+    with other_parties(folder, halt := Halt()), TerminalWatcher() as watcher:
+        from veilrank.jobs.party import play_party  # slow to import, so the others start first
 
-    truth = pl.read_csv(folder / "truth.csv")
-    top = pl.read_csv(folder / "results" / bank / "recommendations.csv")
-    top = top.join(truth, on="id", maintain_order="left")
-    console.print(str(top.head(10)))
-    chance = truth.join(pl.read_csv(folder / "bank.csv"), on="id", how="anti")["interested"]
+        result = play_party(folder / BANK, watcher=watcher, overwrite=True, halt=halt)
+
+    if made_up and result.recommendations is not None:
+        _show_verdict(folder, result.recommendations)
+    console.print(f"The bank's report: {Deployment.read(folder / BANK).results / 'report.html'}")
+    console.print(f"To make this your own job, edit job.toml and */party.toml in {folder}")
+
+
+def _show_verdict(folder: Path, recommendations: "pl.DataFrame") -> None:
+    from rich.table import Table
+
+    from veilrank.cli.display import console
+    from veilrank.jobs.demo_data import judge
+
+    top, chance = judge(folder, recommendations)
+    table = Table("rank", "id", "score", "truly interested", box=None)
+    for rank, person, score, interested in top.head(10).iter_rows():
+        table.add_row(str(rank), person, f"{score:.3f}", "yes" if interested else "no")
+    console.print(table)
     console.print(
         f"{top['interested'].sum()} of the top {len(top)} were truly interested; "
-        f"chance would find {len(top) * chance.sum() / len(chance):.0f}."
+        f"chance would find {len(top) * chance:.0f}."
     )

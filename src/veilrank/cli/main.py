@@ -5,12 +5,14 @@ import sys
 import click
 
 from veilrank.cli.demo import demo
+from veilrank.cli.party import check, init, run, score
 from veilrank.cli.simulate import simulate
+from veilrank.cli.xlsx import xlsx
 from veilrank.errors import VeilrankError
 from veilrank.version import __version__
 
 
-@click.group(commands=[demo, simulate])
+@click.group(commands=[demo, simulate, init, check, run, score, xlsx])
 @click.version_option(__version__)
 def veilrank() -> None:
     """Find your next customers in other companies' data, while nobody hands data over."""

@@ -28,11 +28,17 @@ class Role:
 
 
 class Job(Section):
-    label_holder: PartyName
-    feature_holders: tuple[PartyName, ...] = Field(min_length=1)
-    third_party: PartyName = "coordinator"
-    deliver_to: tuple[PartyName, ...] = ()  # nobody named means the label holder
-    settings: Settings = Field(default_factory=lambda: Settings.parse({}))
+    label_holder: PartyName = Field(description="The party with the customer list or labels.")
+    feature_holders: tuple[PartyName, ...] = Field(
+        min_length=1, description="The parties with columns. The label holder may be one."
+    )
+    third_party: PartyName = Field("coordinator", description="The party that coordinates.")
+    deliver_to: tuple[PartyName, ...] = Field(
+        (), description="Who receives the ids. Nobody named means the label holder."
+    )
+    settings: Settings = Field(
+        default_factory=lambda: Settings.parse({}), description="What to train, and how."
+    )
 
     @model_validator(mode="after")
     def _check_parties(self) -> Self:

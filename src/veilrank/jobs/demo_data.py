@@ -11,7 +11,7 @@ PEOPLE = 30_000
 
 
 def write_demo_files(folder: Path, labelled: bool, people: int = PEOPLE) -> None:
-    """Write bank.csv, telco.csv and shop.csv, and truth.csv, which no party reads.
+    """Write PARTY/PARTY.csv for bank, telco and shop, and truth.csv, which no party reads.
 
     The bank has a list of the card's holders or, if `labelled`, the outcomes of a past campaign.
     """
@@ -58,9 +58,18 @@ def write_demo_files(folder: Path, labelled: bool, people: int = PEOPLE) -> None
     else:
         bank = truth.filter(interested & (random.random(people) < 0.25)).select("id")
 
-    folder.mkdir(parents=True, exist_ok=True)
-    bank.write_csv(folder / "bank.csv")
+    tables = {"bank": bank}
+    for party, columns, coverage in (("telco", telco, 0.9), ("shop", shop, 0.8)):
+        tables[party] = pl.DataFrame(columns)[random.permutation(people)[: int(coverage * people)]]
+    for party, table in tables.items():
+        (folder / party).mkdir(mode=0o700, parents=True, exist_ok=True)
+        table.write_csv(folder / party / f"{party}.csv")
     truth.write_csv(folder / "truth.csv")
-    for name, columns, coverage in (("telco", telco, 0.9), ("shop", shop, 0.8)):
-        known = random.permutation(people)[: int(coverage * people)]
-        pl.DataFrame(columns)[known].write_csv(folder / f"{name}.csv")
+
+
+def judge(folder: Path, recommendations: pl.DataFrame) -> tuple[pl.DataFrame, float]:
+    """Return the ranking with the truth beside it, and the share interested among the unlisted."""
+    truth = pl.read_csv(folder / "truth.csv")
+    unlisted = truth.join(pl.read_csv(folder / "bank" / "bank.csv"), on="id", how="anti")
+    top = recommendations.select("rank", "id", "score").join(truth, on="id", maintain_order="left")
+    return top, float(unlisted["interested"].sum()) / len(unlisted)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from veilrank.errors import InputError
 from veilrank.records import Record
 from veilrank.storage import CHECKPOINT, Archive, Kind
 
@@ -16,6 +17,14 @@ class Saved(Record):
 class _Origin(Record):
     saved: Saved
     fingerprint: bytes
+
+
+def _origin_of(path: Path) -> _Origin:
+    try:
+        return Archive.read(path, CHECKPOINT).get("origin", _Origin)
+    except InputError as error:
+        error.add_note(f"Remove {path.parent} to start the job afresh.")
+        raise
 
 
 class CheckpointStore:
@@ -41,8 +50,14 @@ class CheckpointStore:
 
     def usable(self) -> list[Saved]:
         """Return the checkpoints of this job and input, latest first."""
-        origins = (Archive.read(p, CHECKPOINT).get("origin", _Origin) for p in self._files())
+        origins = map(_origin_of, self._files())
         return [origin.saved for origin in origins if origin.fingerprint == self._fingerprint]
+
+    def forget(self, run_id: str | None) -> None:
+        """Drop the checkpoints of this run, so that it cannot be resumed."""
+        for path in self._files():
+            if _origin_of(path).saved.run_id == run_id:
+                path.unlink()
 
     def begin(self, resume: Saved | None) -> None:
         """Go back to this checkpoint, or to nothing, and forget all later ones."""

@@ -1,0 +1,158 @@
+"""A link over one two-way stream of frames, whatever carries them.
+
+Each frame starts with its kind and a number. A message of any size is cut into DATA frames. The
+sender stops once the receiver holds a window of unread bytes, and goes on when CREDIT says that
+some were read. So the stream itself is never held up, and an ABORT always gets through. Each side
+ends with BYE or ABORT; a stream that ends with neither was lost.
+"""
+
+import struct
+import threading
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from enum import IntEnum
+
+import numpy as np
+
+from veilrank.errors import ProtocolError, Reason, StoppedError
+from veilrank.messaging.codec import MAX_MESSAGE_BYTES
+from veilrank.messaging.link import MAILBOX_BYTES, Halt, Mailbox
+
+HEAD = struct.Struct("<QQ")  # 16 bytes, which keeps the arrays behind it aligned
+FRAME_BYTES = 1 << 20
+_CREDIT_STEP = MAILBOX_BYTES // 4
+_WINDOW = MAILBOX_BYTES + _CREDIT_STEP  # never less room than a link in memory has
+
+
+class Frame(IntEnum):
+    DATA = 1  # the number is the whole message's length
+    CREDIT = 2  # the number of bytes read
+    ABORT = 3  # followed by a reason's name and the party that it started at
+    BYE = 4
+
+
+class StreamLink:
+    """One thread must run `read`, and another must send on all that `frames` yields."""
+
+    def __init__(self, own: str, peer: str, parties: Collection[str], halt: Halt) -> None:
+        self._own, self._peer, self._parties, self._halt = own, peer, parties, halt
+        self._changed = threading.Condition()
+        self._outbox: deque[memoryview] = deque()
+        self._offset = 0  # into the first message of the outbox
+        self._unread_there = 0
+        self._credit_due = 0
+        self._closing = False
+        self._no_more = Halt()
+        self._inbox = Mailbox(self._no_more, _WINDOW)
+        self.ended = threading.Event()
+        halt.on_trigger(self.close)
+
+    def send(self, encoded: memoryview) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._unread_there < _WINDOW or self._closing)
+            if self._closing or self._halt.cause:
+                raise StoppedError(*self._why_over())
+            self._outbox.append(encoded)
+            self._unread_there += len(encoded)
+            self._changed.notify_all()
+
+    def receive(self) -> memoryview:
+        encoded = self._inbox.take()
+        with self._changed:
+            self._credit_due += len(encoded)
+            if self._credit_due >= _CREDIT_STEP:
+                self._changed.notify_all()
+        return encoded
+
+    def close(self) -> None:
+        """Send what is queued and then the last frame. `ended` is set once the peer has too."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        if self._halt.cause:
+            self._no_more.trigger(*self._halt.cause)
+
+    def frames(self) -> Iterator[bytes]:
+        while (frame := self._next_frame()) is not None:
+            yield b"".join(frame)
+        if self._halt.cause is None:
+            yield HEAD.pack(Frame.BYE, 0)
+        else:
+            party, reason = self._halt.cause
+            yield HEAD.pack(Frame.ABORT, 0) + f"{reason.name} {party}".encode()
+
+    def _next_frame(self) -> tuple[bytes, bytes | memoryview] | None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._outbox or self._credit_due >= _CREDIT_STEP or self._closing
+            )
+            if self._credit_due >= _CREDIT_STEP:
+                credit, self._credit_due = self._credit_due, 0
+                return HEAD.pack(Frame.CREDIT, credit), b""
+            # Bulk that nobody will use must not keep an abort waiting on a slow line.
+            if not self._outbox or (self._halt.cause and len(self._outbox[0]) > FRAME_BYTES):
+                return None
+            message, start = self._outbox[0], self._offset
+            self._offset += FRAME_BYTES
+            if self._offset >= len(message):
+                self._outbox.popleft()
+                self._offset = 0
+            return HEAD.pack(Frame.DATA, len(message)), message[start : start + FRAME_BYTES]
+
+    def read(self, frames: Iterable[bytes]) -> None:
+        """Take in the peer's frames, up to its last."""
+        cause: tuple[str, Reason] | None = (self._peer, Reason.LINK_LOST)
+        try:
+            cause = self._read_to_last(frames)
+        except (ProtocolError, struct.error):
+            cause = self._peer, Reason.SENT_NONSENSE
+        except MemoryError:
+            cause = self._own, Reason.FAILED
+        finally:
+            if cause is not None:
+                self._halt.trigger(*cause)
+            self._no_more.trigger(*self._why_over())
+            self.close()
+            self.ended.set()
+
+    def _read_to_last(self, frames: Iterable[bytes]) -> tuple[str, Reason] | None:
+        message, filled = np.empty(0, np.uint8), 0
+        for frame in frames:
+            (kind, number), body = HEAD.unpack_from(frame), memoryview(frame)[HEAD.size :]
+            if kind == Frame.BYE:
+                return None
+            if kind == Frame.ABORT:
+                return self._cause_in(body)
+            if kind == Frame.CREDIT:
+                with self._changed:
+                    self._unread_there -= number
+                    self._changed.notify_all()
+            elif kind != Frame.DATA or not 0 < len(body) <= number - filled <= MAX_MESSAGE_BYTES:
+                raise ProtocolError("a frame is malformed")
+            elif len(body) == number:
+                self._deliver(body)
+            else:
+                if not filled:
+                    message = np.empty(number, np.uint8)  # takes memory only as it is filled
+                elif number != len(message):
+                    raise ProtocolError("a message changed its length")
+                message[filled : filled + len(body)] = body
+                filled = (filled + len(body)) % number
+                if not filled:
+                    self._deliver(message.data.toreadonly())
+                    message = np.empty(0, np.uint8)
+        return self._peer, Reason.LINK_LOST
+
+    def _deliver(self, encoded: memoryview) -> None:
+        try:
+            self._inbox.put(encoded)
+        except StoppedError:
+            return  # read on to the last frame, which shows that the peer has heard of the halt
+
+    def _cause_in(self, body: memoryview) -> tuple[str, Reason]:
+        name, _, party = str(body, "utf-8", "replace").partition(" ")
+        reason = Reason.__members__.get(name, Reason.FAILED)
+        return party if party in self._parties else self._peer, reason
+
+    def _why_over(self) -> tuple[str, Reason]:
+        return self._halt.cause or (self._peer, Reason.LINK_LOST)

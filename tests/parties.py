@@ -1,0 +1,94 @@
+"""A real job among parties that each have a folder, played on threads over TLS on loopback."""
+
+import json
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+import tomli_w
+from networks import in_background
+from support import QUICK
+
+from veilrank.jobs.local_parties import lay_out
+from veilrank.jobs.party import play_party
+from veilrank.jobs.result_folder import RESULT_NAMES
+from veilrank.protocols.session import Watcher
+
+SMALL_WORLD = {"min_rows": 100, "min_group": 10}
+
+
+class Notes(Watcher):
+    text = ""
+
+    def note(self, text):
+        self.text += f"{text}\n"
+
+
+def merged(base, changes):
+    nested = {k: merged(base.get(k, {}), v) for k, v in changes.items() if isinstance(v, dict)}
+    return base | changes | nested
+
+
+def edit(path, **changes):
+    path.write_text(tomli_w.dumps(merged(tomllib.loads(path.read_text()), changes)))
+
+
+@dataclass
+class Parties:
+    folder: Path
+    homes: dict
+
+    @classmethod
+    def of(cls, world, folder, method="pu", job=(), policy=(), **settings):
+        world.write(folder)
+        common = {"policy": SMALL_WORLD | dict(policy), "network": {"wait_seconds": 30}}
+        own = {party: {"features": f"../{party}.csv"} for party in ("telco", "shop")}
+        own["bank"] = {"labels": "../bank.csv"}
+        if method != "pu":
+            own["bank"] = {"labels": "../labelled.csv", "table": {"label": "y"}}
+        own = {party: common | content for party, content in (own | {"coordinator": {}}).items()}
+        shared = {"label_holder": "bank", "feature_holders": ["telco", "shop"]} | dict(job)
+        shared["settings"] = QUICK | {"method": method, "top": 50} | settings
+        return cls(folder, lay_out(folder, shared, own))
+
+    def edit(self, party, **changes):
+        edit(self.homes[party] / "party.toml", **changes)
+
+    def give_own_job(self, party, **changes):
+        (self.homes[party] / "job.toml").write_text((self.folder / "job.toml").read_text())
+        edit(self.homes[party] / "job.toml", **changes)
+        self.edit(party, job="job.toml")
+
+    def start(self, party, **options):
+        return in_background(lambda: play_party(self.homes[party], **options))
+
+    def attempt(self, each=(), **options):
+        """Return each party's result or error. `each` holds options for single parties."""
+        self.notes = {party: Notes() for party in self.homes}
+        running = {
+            party: self.start(party, watcher=notes, **options | dict(each).get(party, {}))
+            for party, notes in self.notes.items()
+        }
+        return {party: run.exception(120) or run.result() for party, run in running.items()}
+
+    def play(self, each=(), **options):
+        ended = self.attempt(each, **options)
+        for result in ended.values():
+            if isinstance(result, BaseException):
+                raise result
+        return ended
+
+    def out(self, party, out="results"):
+        return self.homes[party] / out / party
+
+    def ranked(self, party="bank", out="results"):
+        return pl.read_csv(self.out(party, out) / "recommendations.csv")
+
+    def result_files(self, out="results"):
+        paths = (self.out(party, out) / name for party in self.homes for name in RESULT_NAMES)
+        return [path for path in paths if path.exists()]
+
+    def record(self, party):
+        lines = (self.homes[party] / "record.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]

@@ -18,11 +18,13 @@ __all__ = [
     "Watcher",
     "__version__",
     "load",
+    "play",
+    "play_scoring",
     "simulate",
 ]
 
 if TYPE_CHECKING:
-    from veilrank.jobs.api import Model, Result, Run, load, simulate
+    from veilrank.jobs.api import Model, Result, Run, load, play, play_scoring, simulate
     from veilrank.protocols.session import Watcher
 else:
     # The API loads on first use, so that the command line answers --help at once.

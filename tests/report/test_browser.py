@@ -68,6 +68,9 @@ def test_a_report_loads_nothing_fits_and_shows_hostile_text_as_text(page, out, p
     assert page.title().startswith(party)
     assert page.evaluate("getComputedStyle(document.querySelector('.tiles')).display") == "grid"
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator(".scroll").evaluate_all(
+        "ts => ts.every(t => t.scrollWidth <= t.clientWidth)"
+    )
 
 
 def test_the_policy_would_stop_markup_that_slipped_through(page, out, tmp_path):

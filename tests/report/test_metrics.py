@@ -84,12 +84,22 @@ def test_deciles_share_a_tie_between_its_tenths(ranking):
     assert_allclose(deciles.lift, deciles.rate / labels.mean())
 
 
+@given(rankings())
+def test_the_corners_alone_give_the_same_measures(ranking):
+    labels, scores = ranking
+    full, corners = Sweep.of(labels, scores), Sweep.corners(scores[labels], scores[~labels])
+    for measure in ("auc", "ks", "average_precision"):
+        assert getattr(corners, measure) == pytest.approx(getattr(full, measure))
+    assert_allclose(corners.gain(full.rows / len(labels)), full.recall, atol=1e-9)
+    assert_allclose(corners.deciles_of_negatives().gain, full.deciles_of_negatives().gain)
+
+
 def test_deciles_of_negatives_count_the_positives_ahead_of_each_border():
     random = np.random.default_rng(0)
     labels = np.arange(1100) < 100
     scores = random.standard_normal(1100) + labels
     scores[:2] = 99, -99
-    deciles = Sweep.of(labels, scores).deciles_of_negatives()
+    deciles = Sweep.corners(scores[labels], scores[~labels]).deciles_of_negatives()
     next_negative = [*np.sort(scores[~labels])[::-1][100::100], -np.inf]
     assert deciles.rows.tolist() == [100] * 10
     assert_allclose(deciles.gain, [(scores[labels] > cut).mean() for cut in next_negative])

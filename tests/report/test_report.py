@@ -50,7 +50,7 @@ def test_the_label_holder_sees_figures_that_equal_a_recomputation(world, boosted
     for name, value in expected.items():
         assert bank.summary["validation"][name] == pytest.approx(value)
         assert f"{value:.3f}" in text
-    assert f"Measured on {len(held[0])} labelled rows" in text
+    assert f"Of {len(held[0])} held-out people" in text
     assert "Rows in our file 600 Distinct people 600 Listed or labelled, and shared 600" in text
     assert "share 800 Candidates 200 Released 25" in text
     assert f"telco {percent(ranking.gain_by_owner[0] / ranking.gain_by_owner.sum())}" in text
@@ -110,6 +110,23 @@ def test_trees_that_never_split_give_a_sound_report(world):
     assert "0 of our columns helped" in text_of(results["shop"])
 
 
+def test_deep_compares_its_models_and_states_its_epsilon(world):
+    bank = world.simulation("deep", epochs=2, holdout=0.3, label_epsilon=1).run()["bank"]
+    validation, text = bank.summary["validation"], text_of(bank)
+    for key, name in {"trees": "Trees alone", "network": "Network alone", "blend": "Blend"}.items():
+        assert f"{name} {validation[key]['auc']:.4f} {validation[key]['log_loss']:.4f}" in text
+    assert f"ROC: AUC {validation['blend']['auc']:.3f}" in text
+    assert "epsilon 1" in text
+    assert "after each epoch" in text
+
+
+def test_a_network_without_trees_claims_no_importance(world):
+    results = world.simulation("deep", epochs=1, parts="catnn", blend=False).run()
+    assert "Whose data helped" not in text_of(results["bank"])
+    assert "not measured" in text_of(results["telco"])
+    assert set(results["telco"].summary["importance"].values()) == {None}
+
+
 def test_scoring_names_the_column_that_drifted(world, boosted, tmp_path):
     write_all(boosted, tmp_path)
     older = replace(world, telco=world.telco.with_columns(pl.col("age") + 1))
@@ -135,6 +152,12 @@ def test_the_ids_show_only_at_the_recipient(world):
     best = results["shop"].recommendations["id"][0]
     assert [best in text_of(results[p]) for p in ("bank", "telco", "shop")] == [False, False, True]
     assert "ids went to shop" in text_of(results["bank"])
+
+
+def test_a_curve_that_diverged_is_left_out(boosted):
+    curves = {"Diverged": (0.5, np.nan), "Empty": (), "Single": (0.5,)}
+    text = text_of(with_ranking(boosted["bank"], curves=curves))
+    assert [title in text for title in curves] == [False, False, True]
 
 
 def test_the_size_does_not_grow_with_the_rows(boosted):

@@ -40,7 +40,7 @@ _COLUMNS = {
 
 
 class Result(Generic[Frame]):
-    """What one party has after a job. A frame is empty where the party has no such result."""
+    """What one party has after a job. A measure that it lacks is an empty frame."""
 
     def __init__(self, result: PartyResult, as_pandas: bool) -> None:
         self._result, self._as_pandas = result, as_pandas
@@ -79,7 +79,7 @@ class Result(Generic[Frame]):
         facts = self._result.label_facts
         deciles = facts.deciles if facts else None
         schema = {"rows": int, "positives": float, "lift": float, "gain": float}
-        columns = {name: getattr(deciles, name) if deciles else [] for name in schema}
+        columns = {name: getattr(deciles, name) for name in schema} if deciles else None
         table = pl.DataFrame(columns, schema)
         return self._frame(table.with_row_index("decile", 1).cast({"decile": pl.Int64}))
 
@@ -89,6 +89,10 @@ class Result(Generic[Frame]):
         columns = facts.columns if (facts := self._result.feature_facts) else []
         table = {name: [getattr(column, name) for column in columns] for name in _COLUMNS}
         return self._frame(pl.DataFrame(table, _COLUMNS))
+
+    def as_pandas(self) -> Result[pd.DataFrame]:
+        """The same result, with pandas frames."""
+        return Result(self._result, as_pandas=True)
 
     def _frame(self, table: pl.DataFrame) -> Frame:
         return cast(Frame, to_pandas(table) if self._as_pandas else table)
@@ -181,6 +185,45 @@ def load(folder: Where) -> Model:
     return Model(label_holder, parts)
 
 
+def play(
+    party_file: Where, *, overwrite: bool = False, watcher: Watcher | None = None
+) -> Result[pl.DataFrame]:
+    """Play one party of a real job and write its results, as `veilrank run` does."""
+    from veilrank.jobs.party import play_party
+
+    result = play_party(Path(party_file), watcher=watcher or _LogWatcher(), overwrite=overwrite)
+    return Result(result, as_pandas=False)
+
+
+def play_scoring(
+    party_file: Where,
+    *,
+    model: Where | None = None,
+    out: Where | None = None,
+    features: Where | None = None,
+    labels: Where | None = None,
+    customers: Where | None = None,
+    overwrite: bool = False,
+    watcher: Watcher | None = None,
+) -> Result[pl.DataFrame]:
+    """Play one party in ranking new rows. The paths are the options of `veilrank score`."""
+    from veilrank.jobs.party import play_party
+    from veilrank.jobs.party_inputs import Scoring
+
+    paths = {
+        "model": model,
+        "out": out,
+        "features": features,
+        "labels": labels,
+        "customers": customers,
+    }
+    scoring = Scoring(**{name: Path(path) for name, path in paths.items() if path is not None})
+    result = play_party(
+        Path(party_file), scoring=scoring, watcher=watcher or _LogWatcher(), overwrite=overwrite
+    )
+    return Result(result, as_pandas=False)
+
+
 def _run(
     labels: object,
     features: Mapping[str, object],
@@ -197,14 +240,13 @@ def _run(
     for key, value in settings.items():
         if key.rpartition(".")[2] == "opt_out":
             settings[key] = as_source(value, key)
-    simulation = Simulation(
-        label_holder,
-        as_source(labels, label_holder),
-        {party: as_source(table, party) for party, table in features.items()},
-        settings,
-        model._parts if model else None,
-        seed,
-    )
+    own = as_source(labels, label_holder)
+    sources = {  # one frame given twice stays one, as one file given twice does
+        party: own if table is labels else as_source(table, party)
+        for party, table in features.items()
+    }
+    saved = model._parts if model else None
+    simulation = Simulation(label_holder, own, sources, settings, saved, seed)
     results = simulation.run(watcher or _LogWatcher())
     parts = {role: part for each in results.values() for role, part in each.model_parts.items()}
     return Run(results, model or Model(label_holder, parts), as_pandas)

@@ -65,6 +65,6 @@ def _series(column: Any) -> pl.Series:
         return pl.Series(column.dt.as_unit("us").to_numpy())
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(column.to_numpy(), nan_to_null=True)
-    if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+    if pd.api.types.infer_dtype(column) not in ("string", "integer", "floating", "boolean"):
         column = column.astype("string")  # as a file would hold it, so that no cell is lost
     return pl.Series(column.to_numpy(object, na_value=None).tolist())

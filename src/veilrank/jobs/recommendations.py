@@ -1,5 +1,6 @@
 """The recommendations as files, in which no id is ever a spreadsheet's formula."""
 
+import io
 import tempfile
 from pathlib import Path
 
@@ -50,20 +51,21 @@ def write_xlsx(recommendations: pl.DataFrame, path: Path) -> None:
             f"A spreadsheet holds {XLSX_ROWS:,} rows, and there are {len(recommendations):,} "
             f"recommendations. Use {CSV}, or release fewer with the setting top."
         )
+    draft = io.BytesIO()
     # The rows pass through temporary files, which must lie where nobody else can read them.
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        draft = Path(scratch, XLSX)
-        with xlsxwriter.Workbook(draft, {"constant_memory": True, "tmpdir": scratch}) as book:
-            sheet, text = (
-                book.add_worksheet("recommendations"),
-                book.add_format({"num_format": "@"}),
-            )
-            sheet.set_column(1, 1, 28, text)
-            sheet.freeze_panes(1, 0)
-            sheet.ignore_errors({"number_stored_as_text": f"B1:B{XLSX_ROWS + 1}"})
-            sheet.write_row(0, 0, list(SCHEMA), book.add_format({"bold": True}))
-            for row, (rank, name, score) in enumerate(recommendations.iter_rows(), 1):
-                sheet.write_number(row, 0, rank)
-                sheet.write_string(row, 1, name, text)
-                sheet.write_number(row, 2, score)
-        write_private(path, draft.read_bytes())
+        book = xlsxwriter.Workbook(draft, {"constant_memory": True, "tmpdir": scratch})
+        sheet, text = book.add_worksheet("recommendations"), book.add_format({"num_format": "@"})
+        sheet.set_column(1, 1, 28, text)
+        sheet.freeze_panes(1, 0)
+        sheet.ignore_errors({"number_stored_as_text": f"B1:B{XLSX_ROWS + 1}"})
+        sheet.write_row(0, 0, list(SCHEMA), book.add_format({"bold": True}))
+        for row, (rank, name, score) in enumerate(recommendations.iter_rows(), 1):
+            sheet.write_number(row, 0, rank)
+            sheet.write_string(row, 1, name, text)
+            sheet.write_number(row, 2, score)
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise OSError(f"Cannot write {XLSX}: {error}") from None
+    write_private(path, draft.getvalue())

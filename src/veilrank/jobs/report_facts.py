@@ -26,11 +26,14 @@ def label_facts(outcome: LabelOutcome, job: Job) -> LabelFacts:
     )
 
 
-def feature_facts(outcome: FeatureOutcome) -> FeatureFacts:
+def feature_facts(outcome: FeatureOutcome, job: Job) -> FeatureFacts:
     names = [column.name for column in outcome.bins.columns]
     importance, drift, by_chance = {}, {}, {}
-    if outcome.contribution:
-        importance = _shares(names, outcome.contribution.column_gains)
+    # Importance is the trees' gain. Without any, a network may still have used every column.
+    if (trained := outcome.contribution) and (
+        job.settings.method != "deep" or trained.column_gains.any()
+    ):
+        importance = _shares(names, trained.column_gains)
     if outcome.trained_bins:
         shares = zip(names, outcome.trained_bins.shares, outcome.bins.shares, strict=True)
         for name, before, after in shares:
@@ -52,7 +55,9 @@ def feature_facts(outcome: FeatureOutcome) -> FeatureFacts:
 
 
 def _file_facts(profile: TableProfile) -> FileFacts:
-    return FileFacts(profile.rows_read, profile.blank_ids, profile.duplicates, profile.people)
+    remarkable = profile.notes or profile.people < profile.rows_read
+    understood = f"{profile.describe()[0]}." if remarkable else ""
+    return FileFacts(profile.rows_read, profile.people, understood)
 
 
 def _shares(names: list[str], gains: NDArray[np.float64]) -> dict[str, float]:

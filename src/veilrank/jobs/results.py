@@ -70,7 +70,7 @@ class PartyResult:
     @cached_property
     def feature_facts(self) -> FeatureFacts | None:
         outcome = self.outcome(FeatureOutcome)
-        return feature_facts(outcome) if outcome else None
+        return feature_facts(outcome, self.job) if outcome else None
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ SMALLEST_SHARE = 1e-4  # stands in for an empty bin, which would make any drift 
 
 def auc(labels: NDArray[np.bool_], scores: NDArray[np.floating]) -> float:
     """The area under the ROC curve; tied scores share their mean rank."""
-    return Sweep.of(labels, scores).auc
+    return Sweep.corners(scores[labels], scores[~labels]).auc
 
 
 def log_loss(labels: NDArray[np.bool_], margins: NDArray[np.floating]) -> float:
@@ -57,10 +57,24 @@ class Sweep:
     def of(cls, labels: NDArray[np.bool_], scores: NDArray[np.floating]) -> Self:
         # Sorting values is vectorised, and several times faster than sorting their indices.
         ordered, positive = np.sort(scores), np.sort(scores[labels])
-        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+        starts = _starts_of_ties(ordered)
         positives = len(positive) - np.searchsorted(positive, ordered[starts])
         negatives = len(ordered) - starts - positives
         return cls(np.append(0, positives[::-1]), np.append(0, negatives[::-1]))
+
+    @classmethod
+    def corners(cls, positive: NDArray[np.floating], negative: NDArray[np.floating]) -> Self:
+        """Count only just above and at each positive's score. The curves are straight between."""
+        positive, negative = np.sort(positive), np.sort(negative)
+        starts = _starts_of_ties(positive)
+        sides = (np.searchsorted(negative, positive[starts], side) for side in ("left", "right"))
+        positives_below = np.column_stack([starts, np.append(starts[1:], len(positive))])
+
+        def reaching(below: NDArray[np.intp], total: int) -> NDArray[np.int64]:
+            return np.concatenate([[0], total - below.ravel()[::-1], [total]])
+
+        negatives = reaching(np.column_stack([*sides]), len(negative))
+        return cls(reaching(positives_below, len(positive)), negatives)
 
     @property
     def rows(self) -> NDArray[np.int64]:
@@ -76,8 +90,9 @@ class Sweep:
 
     @property
     def precision(self) -> Values:
-        """The first point, where no row is taken, counts as 1."""
-        return np.append(1.0, self.positives[1:] / self.rows[1:])
+        """Where no row is taken, it counts as 1."""
+        rows = self.rows
+        return np.where(rows, self.positives / np.maximum(rows, 1), 1.0)
 
     @property
     def base_rate(self) -> float:
@@ -117,6 +132,10 @@ class Sweep:
         found = np.interp(borders, taken, self.positives)
         found[0] = 0  # positives that beat every negative belong to the first tenth
         return Deciles(np.diff(borders), np.diff(found))
+
+
+def _starts_of_ties(ordered: NDArray[np.floating]) -> NDArray[np.intp]:
+    return np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
 
 
 def share_interval(share: float, rows: int) -> tuple[float, float]:

@@ -15,9 +15,8 @@ from veilrank.learn.metrics import Deciles, Sweep
 @dataclass(frozen=True, repr=False)
 class FileFacts:
     rows_read: int
-    blank_ids: int
-    duplicates: int
     people: int
+    understood: str  # how it was read, and which rows were set aside
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,9 +37,8 @@ class LabelFacts:
     def sweep(self) -> Sweep | None:
         """Held-out positives against held-out negatives or, lacking those, the candidates."""
         labels, scores = self.held_out_labels, self.scores[self.held_out_rows]
-        if labels.any() and self.customers_only:
-            scores = np.append(scores, self.scores[self.candidates])
-            labels = np.append(labels, np.zeros(len(scores) - len(labels), np.bool_))
+        if self.customers_only and len(scores) and self.candidates.any():
+            return Sweep.corners(scores, self.scores.compress(self.candidates))
         return Sweep.of(labels, scores) if labels.any() and not labels.all() else None
 
     @cached_property

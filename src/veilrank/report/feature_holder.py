@@ -31,6 +31,8 @@ def tiles(facts: Facts, features: FeatureFacts) -> list[Tile]:
     if facts.scoring:
         drifted = sum(map(_has_drifted, used))
         return [*shown, Tile(f"{drifted:,}", "of our columns drifted since training")]
+    if all(column.importance is None for column in used):
+        return shown
     helped = sum(bool(column.importance) for column in used)
     return [*shown, Tile(f"{helped:,}", "of our columns helped the trees")]
 
@@ -42,9 +44,8 @@ def sections(facts: Facts, features: FeatureFacts) -> list[Section]:
         "Distinct people": file.people,
         "Shared by all feature holders": facts.rows,
     }
-    cleaned = f"{file.duplicates:,} repeated rows and {file.blank_ids:,} blank ids were set aside."
     cards = [
-        Card("Our people", count_bars(people), cleaned if file.people < file.rows_read else ""),
+        Card("Our people", count_bars(people), file.understood),
         *(_drift if facts.scoring else _importance)(features.columns),
     ]
     return [
@@ -58,7 +59,9 @@ def _importance(columns: Sequence[ColumnFacts]) -> list[Card]:
     if not shares:
         return []
     bars = share_bars(shares).bars
-    note = f"Each one's share of the gain from our columns. {_left_out(len(bars), MOST_BARS)}"
+    note = (
+        f"Each one's share of the trees' gain from our columns. {_left_out(len(bars), MOST_BARS)}"
+    )
     return [Card("Which of our columns mattered", Bars(bars[:MOST_BARS]), note)]
 
 
@@ -93,7 +96,9 @@ def _profile(columns: Sequence[ColumnFacts], scoring: bool) -> Card:
     def use(column: ColumnFacts) -> str:
         if column.dropped:
             return f"dropped: {column.dropped}"
-        return _verdict(column) if scoring else percent(column.importance or 0)
+        if scoring:
+            return _verdict(column)
+        return "not measured" if column.importance is None else percent(column.importance)
 
     if len(columns) > MOST_TABLE_ROWS:  # half of the room goes to the dropped ones, if they need it
         dropped = [column for column in columns if column.dropped][: MOST_TABLE_ROWS // 2]

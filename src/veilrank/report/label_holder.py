@@ -37,9 +37,8 @@ def _funnel(facts: Facts, label: LabelFacts) -> Section:
         "Candidates": candidates,
         "Released": facts.released,
     }
-    cleaned = f"{file.duplicates:,} repeated rows and {file.blank_ids:,} blank ids were set aside."
     cards = [
-        Card("Our list", count_bars(own), cleaned if file.people < file.rows_read else ""),
+        Card("Our list", count_bars(own), file.understood),
         Card("The partners' people", count_bars(shared)),
     ]
     if any(label.gain_shares.values()):
@@ -50,9 +49,11 @@ def _funnel(facts: Facts, label: LabelFacts) -> Section:
 
 
 def _model(facts: Facts, label: LabelFacts) -> list[Section]:
+    # A diverged epoch must not cost the run its results, which are written with this report.
+    curves = {title: c for title, c in label.curves.items() if len(c) and np.isfinite(c).all()}
     cards = [
         *_candidates_scores(facts, label),
-        *(_training_curve(title, values) for title, values in label.curves.items() if len(values)),
+        *(_training_curve(title, values) for title, values in curves.items()),
         *quality.model_comparison(label),
     ]
     return [Section("The model", "", cards)] if cards else []

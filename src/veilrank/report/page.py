@@ -46,7 +46,7 @@ def render(facts: Facts) -> str:
         details=[
             " and ".join(roles).capitalize(),
             f"Method {method}: {_METHODS[method]}",
-            f"Run {facts.run_id}",
+            f"Run\N{NO-BREAK SPACE}{facts.run_id}",
         ],
         tiles=tiles,
         sections=[*sections, _disclosed(facts), _delivery_and_cost(facts)],

@@ -10,7 +10,12 @@ from veilrank.report.facts import LabelFacts
 TITLE = "How good is the ranking?"
 _SHARES = np.linspace(0.01, 1, 100)
 _DIAGONAL = Line("Chance", [0, 1], [0, 1], "chance")
-_DEEP_MODELS = {"trees": "Trees alone", "network": "Network alone", "blend": "Blend"}
+_DEEP_MODELS = {
+    "teacher": "The network's teacher trees",
+    "network": "Network alone",
+    "trees": "Trees alone",
+    "blend": "Blend",
+}
 
 
 def tiles(label: LabelFacts) -> list[Tile]:
@@ -28,7 +33,7 @@ def tiles(label: LabelFacts) -> list[Tile]:
             times(label.measures["top_decile_lift"]),
             "the usual rate of positives, in the top tenth",
         ),
-        Tile(f"{label.measures['auc']:.3f}", "AUC on held-out people; chance is 0.5"),
+        Tile(f"{label.measures['auc']:.3f}", "AUC on held-out people, where chance gives 0.5"),
     ]
 
 
@@ -75,8 +80,8 @@ def _gains(label: LabelFacts, sweep: Sweep, deciles: Deciles) -> Section:
     measured_on = label.validation.get("measured_on", "labelled rows kept from training")
     text = (
         f"Contacting the best tenth reaches {percent(deciles.gain[0])} of the positives. "
-        f"Measured on {len(label.held_out_rows):,} {measured_on}; "
-        f"{percent(sweep.base_rate)} of them are positive."
+        f"Of {len(label.held_out_rows):,} held-out people, {percent(sweep.base_rate)} are "
+        f"positive. Measured on {measured_on}."
     )
     across = Axis.of_shares("People contacted, best first")
     lines = [Line("Ranking", sweep.rows / sweep.rows[-1], sweep.recall), _DIAGONAL]
@@ -102,7 +107,7 @@ def _decile_table(deciles: Deciles, customers_only: bool) -> Table:
         ],
         "Rate": [percent(rate) for rate in deciles.rate],
         "Lift": [times(lift) for lift in deciles.lift],
-        "So far": [percent(round(gain, 9)) for gain in deciles.gain],
+        "Gain": [percent(round(gain, 9)) for gain in deciles.gain],
     }
     if customers_only:  # it would pass for a response rate
         del columns["Rate"]

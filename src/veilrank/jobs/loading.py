@@ -15,6 +15,5 @@ def load_for_part(
     """With a part, replay its columns' kinds and their date and decimal conventions."""
     if part is None:
         return load_features(source, options, case_sensitive)
-    kinds = part.get("bins", TableBins).kinds
-    trained = part.get("profile", TableProfile) if "profile" in part else None
+    kinds, trained = part.get("bins", TableBins).kinds, part.get("profile", TableProfile)
     return load_features(source, options, case_sensitive, kinds, trained=trained)

@@ -73,11 +73,12 @@ def _gather(
     pieces: dict[int, list[pl.Series]] = {column: [] for column in (id_column, *columns)}
     numeric, again = set(maybe_numbers), []
     lines, rows = [np.zeros(0, np.uint32)], 0
-    for block in table.blocks(list(pieces)):
+    as_numbers = numeric & table.starts_with_numbers if mark == "." else set()
+    for block in table.blocks(list(pieces), as_numbers):
         converted = _plain_numbers(block.cells, numeric, mark, options)
         for column in numeric - set(converted):
             numeric.remove(column)
-            if pieces[column]:  # its earlier text is gone
+            if pieces[column] or column in as_numbers:  # some of its text is gone
                 again.append(column)
                 del pieces[column]
         for series in block.cells:
@@ -92,7 +93,7 @@ def _gather(
         table.check_rows(rows)
     if again:
         pieces |= {column: [] for column in again}
-        for block in table.blocks(again):
+        for block in table.blocks(again, set()):
             for series in block.cells:
                 pieces[int(series.name)].append(series.cast(pl.String))
     gathered = {

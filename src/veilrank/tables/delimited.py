@@ -8,8 +8,10 @@ import csv
 import gzip
 import io
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Literal, cast
@@ -18,7 +20,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from veilrank.compute import kernel
+from veilrank.compute import kernel, map_in_order
 from veilrank.config.table_options import TableOptions
 from veilrank.errors import InputError
 from veilrank.tables import encoding, numbers
@@ -40,6 +42,7 @@ BLOCK_CHARACTERS = 1 << 23
 MAX_LINE = 1 << 26
 _CHARACTERS_PER_COLUMN = 1 << 15  # a wide table needs longer blocks to keep polars calls few
 _HEAD_CHARACTERS = 1 << 20
+_STRETCH = 32
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 _SET_ENCODING = "Save the file as UTF-8, or name its encoding with the setting `encoding`."
 
@@ -59,22 +62,35 @@ class DelimitedTable(Table):
         if detected is None:
             raise InputError(f"{path} is not text in a usual encoding. {_SET_ENCODING}")
         self._encoding = detected
-        if detected.name != "utf-8":
+        if detected.guessed:
+            self.notes.append(f"read as {detected.name} (set `encoding` if letters look wrong)")
+        elif detected.name != "utf-8":
             self.notes.append(f"read as {detected.name}")
         self._read_head()
 
-    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
-        size = max(BLOCK_CHARACTERS, min(len(self.header) * _CHARACTERS_PER_COLUMN, MAX_LINE))
+    def blocks(self, columns: Sequence[int], as_numbers: Set[int]) -> Iterator[Block]:
+        return map_in_order(lambda parse: parse(), self._cut(columns, as_numbers))
+
+    def _cut(self, columns: Sequence[int], as_numbers: Set[int]) -> Iterator[Callable[[], Block]]:
+        """Yield what will parse each block, so that other threads do that while this one reads."""
+        width, separator = len(self.header), ord(self._separator)
+        quote = -1 if self._quoting(self._separator) == csv.QUOTE_NONE else _QUOTE
+        size = max(BLOCK_CHARACTERS, min(width * _CHARACTERS_PER_COLUMN, MAX_LINE))
         with self._text() as stream:
             lines = self._lines(stream)
             line = 1 + sum(1 for _ in islice(lines, self._lines_above))
             while text := stream.read(size):
                 text += next(lines, "")
-                block, count = self._regular(text, line, columns) or self._irregular(
-                    text, lines, line, columns
-                )
+                content = (text if text.endswith("\n") else text + "\n").encode()
+                starts = np.empty(len(content) // width + 1024, np.int32)
+                octets = np.frombuffer(content, np.uint8)
+                rows, count = _survey(octets, separator, quote, width, starts)
+                if rows < 0:
+                    block, count = self._irregular(text, lines, line, columns)
+                    yield partial(replace, block)
+                else:
+                    yield partial(self._regular, content, starts[:rows], line, columns, as_numbers)
                 line += count
-                yield block
 
     def check_ids(self, ids: pl.Series, lines: Lines) -> None:
         """A wrong guess of the encoding would make ids miss their match, and nobody would know."""
@@ -114,7 +130,11 @@ class DelimitedTable(Table):
             self.set_header(names, self._lines_above)
             if any(filled(row) for _, row in rows[:at]):
                 self.notes.append(f"header on line {self._lines_above}")
-            self.decimal = numbers.mark_shown(cell for _, row in rows[at + 1 :] for cell in row)
+            data = [row for _, row in rows[at + 1 :] if len(row) == len(names)]
+            self.decimal = numbers.mark_shown(chain.from_iterable(data))
+            self.starts_with_numbers = {
+                place for place, cells in enumerate(zip(*data, strict=True)) if _are_plain(cells)
+            }
         if self._separator != ",":
             self.usual_decimal = None
             self.notes.append(f"separated by {SEPARATORS.get(self._separator, self._separator)}")
@@ -160,30 +180,35 @@ class DelimitedTable(Table):
         quotes = separator != "\x01" if self._options.quotes is None else self._options.quotes
         return csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
 
-    def _regular(self, text: str, line: int, columns: Sequence[int]) -> tuple[Block, int] | None:
-        content = (text if text.endswith("\n") else text + "\n").encode()
-        quoted = self._quoting(self._separator) != csv.QUOTE_NONE
-        octets, width = np.frombuffer(content, np.uint8), len(self.header)
-        starts = np.empty(len(content) // width + 1024, np.int32)
-        rows, count = _survey(octets, ord(self._separator), _QUOTE if quoted else -1, width, starts)
-        if rows < 0:
-            return None
-        cells = pl.read_csv(
-            content,
-            has_header=False,
-            separator=self._separator,
-            quote_char='"' if quoted else None,
-            schema={str(column): pl.String for column in range(width)},
-            columns=sorted(columns),
-            missing_columns="insert",
-            raise_if_empty=False,
-        )
-        if len(cells) != rows:
-            return None
-        starts = starts[:rows]
+    def _regular(
+        self,
+        content: bytes,
+        starts: NDArray[np.int32],
+        line: int,
+        columns: Sequence[int],
+        as_numbers: Set[int],
+    ) -> Block:
+        places = range(len(self.header))
+        try:
+            cells = pl.read_csv(
+                content,
+                has_header=False,
+                separator=self._separator,
+                quote_char=None if self._quoting(self._separator) == csv.QUOTE_NONE else '"',
+                schema={str(c): pl.Float64 if c in as_numbers else pl.String for c in places},
+                columns=sorted(columns),
+                missing_columns="insert",
+                raise_if_empty=False,
+            )
+        except pl.exceptions.ComputeError:
+            if not as_numbers:
+                raise
+            return self._regular(content, starts, line, columns, set())
+        if len(cells) != len(starts):
+            return self._irregular(content.decode(), [], line, columns)[0]
         if (blank := starts < 0).any():
             cells, starts = cells.filter(~blank), starts[~blank]
-        return Block(cells, (starts + line).astype(np.uint32)), count
+        return Block(cells, (starts + line).astype(np.uint32))
 
     def _irregular(
         self, text: str, rest: Iterable[str], line: int, columns: Sequence[int]
@@ -270,6 +295,10 @@ class DelimitedTable(Table):
                 raise InputError(f"{self.place(line)} is not {name}. {_SET_ENCODING}") from None
 
 
+def _are_plain(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip("0123456789.-+eE")
+
+
 @kernel
 def _survey(
     text: NDArray[np.uint8], separator: int, quote: int, width: int, starts: NDArray[np.int32]
@@ -280,20 +309,30 @@ def _survey(
     """
     rows = lines = first_line = first_byte = separators = 0
     quoted = False
-    for at in range(len(text)):
-        byte = text[at]
-        separators += (byte == separator) & (not quoted)
-        if byte > _QUOTE:
-            continue
-        if byte == quote:
-            # A quote opens at the start of a cell and closes at its end, or else is doubled.
-            beside = text[at + 1] if quoted else text[at - 1]
-            if beside != separator and beside != _NEWLINE and beside != quote:
-                return -1, 0
-            quoted = not quoted
-        elif byte == _NEWLINE:
-            lines += 1
-            if not quoted:
+    for stretch in range(0, len(text), _STRETCH):
+        # Most stretches hold no quote and no newline, and this loop compiles to vector code.
+        found = marks = np.uint8(0)
+        if stretch + _STRETCH <= len(text):
+            for offset in range(_STRETCH):
+                byte = text[np.uint64(stretch + offset)]
+                found = np.uint8(found + (byte == np.uint8(separator)))
+                marks = np.uint8(marks + ((byte == _NEWLINE) | (byte == _QUOTE)))
+            if not marks:
+                separators += 0 if quoted else int(found)
+                continue
+        for at in range(stretch, min(stretch + _STRETCH, len(text))):
+            byte = text[np.uint64(at)]
+            separators += (byte == separator) & (not quoted)
+            if byte == quote:
+                # A quote opens at the start of a cell and closes at its end, or else is doubled.
+                beside = text[at + 1] if quoted else text[at - 1]
+                if beside != separator and beside != _NEWLINE and beside != quote:
+                    return -1, 0
+                quoted = not quoted
+            elif byte == _NEWLINE:
+                lines += 1
+                if quoted:
+                    continue
                 length = at - first_byte
                 if (length and separators != width - 1) or length > MAX_CELL or rows == len(starts):
                     return -1, 0

@@ -1,7 +1,7 @@
 """What every format gives: a header, and the cells of chosen columns, a block of rows at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +35,7 @@ class Table(ABC):
     unit = "row"
     decimal: DecimalMark | None = None  # what the first rows show, if anything
     usual_decimal: DecimalMark | None = "."  # what such a file has when they show nothing
+    starts_with_numbers: Set[int] = frozenset()  # columns of a text file, by its first rows
     exact_floats = 2.0**53  # from here on, an id kept as a float has lost digits
 
     def __init__(self, name: str) -> None:
@@ -42,7 +43,8 @@ class Table(ABC):
         self.notes: list[str] = []
 
     @abstractmethod
-    def blocks(self, columns: Sequence[int]) -> Iterator[Block]: ...
+    def blocks(self, columns: Sequence[int], as_numbers: Set[int]) -> Iterator[Block]:
+        """A text file gives the columns in `as_numbers` as Float64 wherever that is quicker."""
 
     def check_ids(self, ids: pl.Series, lines: Lines) -> None:  # noqa: B027
         """Refuse ids that this format may have misread."""

@@ -1,7 +1,7 @@
 """Formats whose columns have types: data frames, Parquet and spreadsheets."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,7 +70,7 @@ class FrameTable(_TypedTable):
         self.set_header(frame.columns)
         self.check_rows(len(frame))
 
-    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[int], as_numbers: Set[int]) -> Iterator[Block]:
         series = [self._frame.to_series(column) for column in columns]
         yield self._block(series, columns, np.arange(1, len(self._frame) + 1, dtype=np.uint32))
 
@@ -102,7 +102,7 @@ class ParquetTable(_TypedTable):
         if len(parts) > 1:
             self.notes.append(f"{len(parts):,} parts")
 
-    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[int], as_numbers: Set[int]) -> Iterator[Block]:
         first = 1
         for part, scan in self._parts:
             places = {name: place for place, name in enumerate(scan.collect_schema())}
@@ -151,7 +151,7 @@ class SheetTable(_TypedTable):
             for both in zip(text, typed, strict=True)
         ]
 
-    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[int], as_numbers: Set[int]) -> Iterator[Block]:
         yield self._block([self._series[column] for column in columns], columns, self._lines)
 
     def _choose_sheet(
@@ -195,11 +195,10 @@ def _all_numbers(text: pl.Series, typed: pl.Series) -> bool:
 
 
 @contextmanager
-def _readable(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
-    expected = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *errors)
+def _readable(path: Path, kind: str, own_error: type[Exception] = OSError) -> Iterator[None]:
     try:
         yield
-    except expected as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, own_error) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"Cannot read {path} as {kind} ({cause}). Export it again, as CSV, xlsx or Parquet."

@@ -1,0 +1,122 @@
+import polars as pl
+import pytest
+from table_samples import refused, texts
+
+from veilrank.config.table_options import TableOptions
+from veilrank.errors import InputError
+from veilrank.tables.load import load_labels, load_opt_outs
+
+
+def listed(*ids):
+    return "\n".join(["id", *ids, ""])
+
+
+def test_ids_stay_text_and_distinct(read):
+    ids = ["007", "7", "NA", "NULL", "nan", "1e5", "=1+1", "<script>", "9" * 20, "9" * 19 + "8"]
+    loaded = read.labels(listed(*ids))
+    assert texts(loaded.ids.written) == ids
+    assert len(set(loaded.ids.normalised)) == len(ids)
+
+
+def test_spellings_match_and_the_owners_is_kept(read):
+    written = [" AB12 ", "11010119900101123X", "１２３", "Jose\u0301\u200b"]
+    ours = read.labels(listed(*written)).ids
+    assert texts(ours.written) == written
+    assert texts(ours.normalised) == ["ab12", "11010119900101123x", "123", "josé"]
+    assert texts(read.labels(listed("ab", " AB"), exact=True).ids.normalised) == ["ab", "AB"]
+
+
+@pytest.mark.parametrize(
+    ("ids", "cause"),
+    [
+        (["1", "9.9E+17"], "line 3: a spreadsheet has destroyed"),
+        (["1e+18"], "line 2: a spreadsheet has destroyed"),
+        (['"1,23457E+11"'], "line 2: a spreadsheet has destroyed"),
+        ([f"11010119900101{n}000" for n in range(7)], "line 2: .*after the 15th"),
+        (["1.0", "12345678901234567.0"], "line 3: .*lost digits"),
+        (["a", "M\ufffdller"], "line 3: an earlier program"),
+        (["a", "b" * 513], "line 3: .*512 bytes"),
+    ],
+)
+def test_damaged_ids_are_refused_with_the_line(read, ids, cause):
+    with refused(cause):
+        read.labels(listed(*ids))
+
+
+def test_ids_that_passed_through_floats_are_mended_if_they_can_be(read):
+    for source in (listed("7.0", "12.0"), pl.DataFrame({"id": [7.0, None, float("nan"), 12.0]})):
+        assert texts(read.labels(source).ids.written) == ["7", "12"]
+    assert texts(read.labels(listed("1.0", "1.1")).ids.written) == ["1.0", "1.1"]
+    for ids in (pl.Series([1.0, 2.0**53]), pl.Series([1.0, 2.0**24], dtype=pl.Float32)):
+        with refused("row 2: .*lost digits"):
+            read.labels(ids.to_frame("id"))
+
+
+def test_blank_ids_match_nothing_and_are_counted(read):
+    loaded = read.features("id,x\n,1\n ,2\n\\N,3\nNULL,4\nNULL,5\na,6\nb,7\n")
+    assert texts(loaded.ids.written) == ["a", "b"]
+    assert (loaded.profile.rows_read, loaded.profile.blank_ids) == (7, 5)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "gb18030", "cp1250", "cp1251", "cp949", "cp932"])
+def test_a_guessed_encoding_never_changes_an_id(read, encoding):
+    """Either the ids come out right, or the user is asked, and then they do."""
+    families = [
+        ["Müller", "Möller"],
+        ["João", "Søren"],
+        ["Łukasz", "Paweł"],
+        ["Łódź", "Gdańsk"],
+        ["张三", "李四", "王五"],
+        [f"客户{n}" for n in range(50)],
+        ["Иван", "Пётр", "Ольга"],
+        ["김민수", "이영희"],
+        ["さとう", "すずき"],
+    ]
+    tried = 0
+    for ids in families:
+        if listed(*ids).encode(encoding, "ignore").decode(encoding) != listed(*ids):
+            continue
+        content, tried = listed(*ids).encode(encoding), tried + 1
+        try:
+            loaded = read.labels(content)
+        except InputError as error:
+            assert "`encoding`" in str(error)
+            loaded = read.labels(content, encoding=encoding)
+        assert texts(loaded.ids.written) == ids
+    assert tried
+
+
+def test_western_ids_need_no_setting_where_the_encodings_agree(read):
+    ids = ["Müller", "Möller", "josé@example.com"]
+    assert texts(read.labels(listed(*ids).encode("cp1252")).ids.written) == ids
+
+
+def test_a_setting_meant_for_another_file_does_not_garble_utf8_ids(read):
+    with refused("reads differently in cp1252 and in utf-8"):
+        read.labels(listed("josé"), encoding="cp1252")
+
+
+def test_a_list_needs_no_header_if_it_starts_with_an_id(read):
+    for ids in (["13800138000", "13800138001"], ["a@example.com", "b@example.com"]):
+        loaded = read.labels("\n".join(ids))
+        assert texts(loaded.ids.written) == ids
+        assert "no header" in loaded.profile.describe()[0]
+    with refused("no column 'id'; it has 'alice'.*header=0"):
+        read.labels("alice\nbob\n")
+    assert texts(read.labels("alice\nbob\n", header=0).ids.written) == ["alice", "bob"]
+
+
+def test_for_scoring_a_list_may_be_empty(read):
+    for text in ("", "id\n"):
+        assert not len(load_labels(read.source(text), TableOptions(), False, allow_empty=True).ids)
+
+
+def test_opt_outs_are_normalised_alike_and_read_by_their_own_dialect(read):
+    options = TableOptions(id="phone", label="y", separator=";", encoding="cp1252", header=5)
+    path = read.source("reason,Phone\nasked, ＡＢ1 \nagain,ab1\nasked,João\n")
+    assert texts(load_opt_outs(path, options, False)) == ["ab1", "joão"]
+    path = read.source("phone\nJoão\n".encode("cp1252"))
+    assert texts(load_opt_outs(path, options, True)) == ["João"]
+    assert not len(load_opt_outs(read.source("phone\n"), options, False))
+    with refused("is empty"):  # a failed export must not release those who opted out
+        load_opt_outs(read.source(""), options, False)

@@ -42,7 +42,8 @@ class PublicKey:
         """Read a peer's key, which must have the size that the job names."""
         size = -(-bits // 8)
         n, h = mpz.from_bytes(encoded[:size]), mpz.from_bytes(encoded[size:])
-        if n.bit_length() != bits or bits < MIN_BITS or n % 2 == 0 or not 1 < h < n * n:
+        sized = len(encoded) == 3 * size and n.bit_length() == bits >= MIN_BITS
+        if not (sized and n % 2 and 1 < h < n * n):
             raise ProtocolError("The coordinator's Paillier key is not what the job names.")
         return cls(n, h)
 

@@ -147,7 +147,7 @@ def regroup_bits(source: Limbs, source_bits: int, target: Limbs, target_bits: in
         held = held_bits = cursor = 0
         for word in range(target.shape[1]):
             while held_bits < target_bits and cursor < source.shape[1]:
-                held |= np.int64(source[row, cursor]) << held_bits
+                held |= int(np.int64(source[row, cursor])) << held_bits
                 held_bits, cursor = held_bits + source_bits, cursor + 1
             target[row, word] = held & ((1 << target_bits) - 1)
             held, held_bits = held >> target_bits, held_bits - target_bits

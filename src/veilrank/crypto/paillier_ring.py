@@ -46,7 +46,7 @@ class Ring:
         return self._r.nbytes
 
     def elements(self, numbers: Iterable[int]) -> Limbs:
-        n, digits = self.n, []
+        n, digits = self.n, list[int]()
         for number in numbers:
             high, low = divmod(number, n)
             digits += low, -high % n

@@ -23,4 +23,8 @@ def seal(ids: Texts, key: bytes) -> NDArray[np.uint8]:
 def unseal(sealed: NDArray[np.uint8], rows: NDArray[np.int32], key: bytes) -> list[str]:
     width = sealed.shape[1]
     stream = keystream(key, (int(rows.max(initial=-1)) + 1) * width).reshape(-1, width)
-    return [unpad(row.tobytes()) for row in sealed ^ stream[rows]]
+    return open_rows(sealed, stream[rows])
+
+
+def open_rows(sealed: NDArray[np.uint8], pads: NDArray[np.uint8]) -> list[str]:
+    return [unpad(row.tobytes()) for row in sealed ^ pads]

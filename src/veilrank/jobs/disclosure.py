@@ -65,14 +65,14 @@ def _deep_training(job: Job, epsilon: float | None) -> list[str]:
             f"{1 / (1 + math.exp(-epsilon)):.0%} of them (epsilon {epsilon:g})."
         )
     sentences = [
-        "Which of its people we have labelled, since it sees which rows train. Epsilon does not "
-        "cover this.",
+        "Which of its people we have labelled, since it sees which rows train and which "
+        "validate. Epsilon does not cover this.",
         labels,
         "An embedding of each training row's leaves in the teacher trees.",
     ]
     if job.settings.blend:
         sentences.append(
-            "Its splits in the blend's trees come from the true labels. Epsilon does not cover them."
+            "Its splits in the blend's trees, from the true labels. Epsilon does not cover those."
         )
     return sentences
 
@@ -103,11 +103,16 @@ def _features_to_label_holder(job: Job, scoring: bool) -> list[str]:
         sentences = ["How many people are shared and how many of its own matched, but not which."]
     whose = "each row's" if named else "each nameless row's"
     sentences.append(
-        f"For {whose} path through the trees, which way it goes at our splits, hence its rough "
-        "rank in the columns that are used most. It gets no column name or threshold."
+        f"Which way {whose} path goes at our splits, hence its rough rank in the columns that "
+        "are used most. It gets no column name or threshold."
     )
     if job.settings.method == "deep":
-        sentences.append(f"The sum of the partners' network outputs, for {whose} score.")
+        sentences.append(
+            f"The sum of the partners' network outputs in {whose} score. With one partner, that "
+            "is its own output."
+        )
+        if job.label_holder in job.feature_holders and not scoring:
+            sentences.append("The same sum for each training row, in every batch.")
     if not (job.has_third_party or scoring):
         sentences.append(
             "It holds both the gradients and their sums, so it can solve for each row's bin in "

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from veilrank.config.job import Job
 from veilrank.errors import Reason, VeilrankError
 from veilrank.jobs import models
 from veilrank.jobs.inputs import FeatureInput, LabelInput
 from veilrank.jobs.methods.method import AlignedFeatures
 from veilrank.jobs.methods.registry import method_for
 from veilrank.jobs.outcomes import FeatureOutcome, LabelOutcome, Outcome
-from veilrank.protocols import align, handshake, release
+from veilrank.protocols import align, handover, handshake, release
 from veilrank.protocols.session import Session
 from veilrank.storage import Archive, Kind
 from veilrank.tables.binning import TableBins
@@ -18,8 +19,18 @@ from veilrank.tables.load import UNLABELLED
 _MISMATCHES = (Reason.NO_OVERLAP, Reason.FEW_ROWS, Reason.NO_LABELS_MATCH, Reason.SMALL_GROUP)
 
 
+def exchanges_for(job: Job) -> tuple[align.Alignment, release.Handover]:
+    """Return how ids are matched and handed over. A label holder alone has nothing to hide."""
+    if job.has_third_party or not job.partners:
+        return align, handover
+    from veilrank.protocols import curve_align, curve_handover  # other jobs do not load PyNaCl
+
+    return curve_align, curve_handover
+
+
 def play_label_holder(session: Session, given: LabelInput) -> LabelOutcome:
     method, table = method_for(session.job.settings), given.table
+    alignment, handing = exchanges_for(session.job)
     if given.model is None:
         groups = method.groups(given)
     else:  # scoring needs only to know who is not a candidate
@@ -28,7 +39,9 @@ def play_label_holder(session: Session, given: LabelInput) -> LabelOutcome:
     _open(session, given.model)
     with _aligning(session, len(table.ids)):
         row_groups = _once(
-            session, align.RowGroups, lambda: align.as_label_holder(session, groups, given.opt_outs)
+            session,
+            align.RowGroups,
+            lambda: alignment.as_label_holder(session, groups, given.opt_outs),
         ).groups
     rows, candidates = len(row_groups), row_groups == align.CANDIDATE
     if candidates.all():
@@ -43,19 +56,20 @@ def play_label_holder(session: Session, given: LabelInput) -> LabelOutcome:
         with session.stage("score"):
             ranking = method.score(session, given.model, rows)
     with session.stage("release"):
-        released = release.as_label_holder(session, ranking.scores, candidates)
+        released = release.as_label_holder(session, handing, ranking.scores, candidates)
         handshake.close_session(session)
     return LabelOutcome(rows, released, table.profile, candidates, ranking)
 
 
 def play_feature_holder(session: Session, given: FeatureInput) -> FeatureOutcome:
     method, source = method_for(session.job.settings), given.source
+    alignment, handing = exchanges_for(session.job)
     _open(session, given.model)
     with _aligning(session, len(source.ids)):
         rows = _once(
             session,
             align.OwnRows,
-            lambda: align.as_feature_holder(session, source.ids.normalised, given.opt_outs),
+            lambda: alignment.as_feature_holder(session, source.ids.normalised, given.opt_outs),
         ).indices
     trained_bins = given.model.get("bins", TableBins) if given.model else None
     with session.stage("setup"):
@@ -66,22 +80,24 @@ def play_feature_holder(session: Session, given: FeatureInput) -> FeatureOutcome
     if given.model is None:
         contribution = method.contribute_to_training(session, own)
         contribution.model.put("bins", bins)
+        contribution.model.put("profile", source.profile)
         _sign(session, contribution.model)
     else:
         with session.stage("score"):
             method.contribute_to_scoring(session, given.model, own)
     with session.stage("release"):
-        released = release.as_feature_holder(session, source.ids.written.take(rows))
+        released = release.as_feature_holder(session, handing, source.ids.written.take(rows))
         handshake.close_session(session)
     return FeatureOutcome(len(rows), released, source.profile, bins, contribution, trained_bins)
 
 
 def play_coordinator(session: Session, scoring: bool) -> Outcome:
     method = method_for(session.job.settings)
+    alignment, handing = exchanges_for(session.job)
     handshake.open_session(session, scoring)
     with session.stage("align"):
         releasable = _once(
-            session, align.Releasable, lambda: align.as_coordinator(session, scoring)
+            session, align.Releasable, lambda: alignment.as_coordinator(session, scoring)
         )
     rows = len(releasable.rows)
 
@@ -91,7 +107,7 @@ def play_coordinator(session: Session, scoring: bool) -> Outcome:
     else:
         method.coordinate_training(session, rows)
     with session.stage("release"):
-        released = release.as_coordinator(session, releasable)
+        released = release.as_coordinator(session, handing, releasable)
         handshake.close_session(session)
     return Outcome(rows, released)
 

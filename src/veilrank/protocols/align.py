@@ -12,14 +12,16 @@ The label holder learns how many of its people matched, but not which, nor which
 The coordinator learns the lists' sizes and overlaps, and each nameless row's group.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from veilrank.crypto import tags
 from veilrank.crypto.texts import Texts
 from veilrank.errors import ProtocolError, Reason, refusal
-from veilrank.messaging.peer import broadcast
+from veilrank.messaging.peer import Peer, broadcast
 from veilrank.protocols.session import Session
 from veilrank.records import Flags, Indices, Octets, Record, WordRows
 
@@ -69,6 +71,18 @@ class Releasable(Record):
     rows: Flags
 
 
+class Alignment(Protocol):
+    """This module, or curve_align.py."""
+
+    def as_label_holder(
+        self, session: Session, groups: list[Group], opt_outs: Texts
+    ) -> RowGroups: ...
+
+    def as_feature_holder(self, session: Session, ids: Texts, opt_outs: Texts) -> OwnRows: ...
+
+    def as_coordinator(self, session: Session, scoring: bool) -> Releasable: ...
+
+
 def as_label_holder(session: Session, groups: list[Group], opt_outs: Texts) -> RowGroups:
     key = session.randomness.branch("tag key").key()
     broadcast(session.feature_holders, TagKey(key=key))  # 1
@@ -83,7 +97,10 @@ def as_label_holder(session: Session, groups: list[Group], opt_outs: Texts) -> R
 
 
 def as_feature_holder(session: Session, ids: Texts, opt_outs: Texts) -> OwnRows:
-    key = session.label_holder.receive(TagKey).key  # 1
+    return offer(session, session.label_holder.receive(TagKey).key, ids, opt_outs)  # 1
+
+
+def offer(session: Session, key: bytes, ids: Texts, opt_outs: Texts) -> OwnRows:
     own_tags = tags.tags_of(ids, key)
     order = tags.sorting_order(own_tags)
     session.coordinator.send(  # 2
@@ -95,48 +112,76 @@ def as_feature_holder(session: Session, ids: Texts, opt_outs: Texts) -> OwnRows:
         )
     )
     row_of_tag = session.coordinator.receive(Positions).row_of_tag  # 4
-    shared = row_of_tag >= 0
-    indices = np.full(shared.sum(), -1, np.int32)
-    if len(row_of_tag) == len(ids) and row_of_tag.max() < len(indices):
-        indices[row_of_tag[shared]] = order[shared]
-    if not len(indices) or indices.min() < 0:
+    count = np.count_nonzero(row_of_tag >= 0)
+    fits = count and len(row_of_tag) == len(ids) and row_of_tag.max() < count
+    if not fits or (tag_of_row := indices_of_rows(row_of_tag, int(count))).min() < 0:
         raise ProtocolError("The coordinator's positions are not an order of our rows.")
-    return OwnRows(indices=indices)
+    return OwnRows(indices=order[tag_of_row].astype(np.int32))
 
 
 def as_coordinator(session: Session, scoring: bool) -> Releasable:
-    offers = [peer.receive(FeatureTags) for peer in session.feature_holders]  # 2
+    shared = SharedRows(session, session.feature_holders)  # 2 and 3
     listed = session.label_holder.receive(LabelTags)
-    opt_outs = [listed.opt_outs, *(offer.opt_outs for offer in offers)]
-    if any(t.shape[1] != 2 for t in (*listed.groups, *opt_outs, *(o.tags for o in offers))):
-        raise ProtocolError("A tag is not 128 bits long.")
+    check_tags([*listed.groups, listed.opt_outs])
+    groups = mark_groups(shared.count, map(shared.rows_of, listed.groups))
+    check_class_sizes(groups, listed.true_classes, shared.min_group, scoring)
 
-    shared = offers[0].tags  # 3
-    for offer in offers[1:]:
-        shared = shared.compress(tags.locate(shared, offer.tags) >= 0, axis=0)
-    if len(shared) < max(1, *(offer.min_rows for offer in offers)):
-        raise refusal(Reason.FEW_ROWS if len(shared) else Reason.NO_OVERLAP)
-    # In tag order, the label holder could find the row of any id that it guesses.
-    row_of_shared = np.append(session.randomness.branch("order").permutation(len(shared)), -1)
-
-    def rows_of(some_tags: tags.Tags) -> Indices:
-        return row_of_shared[tags.locate(some_tags, shared)].astype(np.int32)
-
-    groups = np.full(len(shared), CANDIDATE, np.uint8)
-    for number, group in enumerate(listed.groups, 1):
-        rows = rows_of(group)
-        groups[rows[rows >= 0]] = number
-    min_group = max(offer.min_group for offer in offers)
-    check_class_sizes(groups, listed.true_classes, min_group, scoring)
-
-    for peer, offer in zip(session.feature_holders, offers, strict=True):  # 4
-        peer.send(Positions(row_of_tag=rows_of(offer.tags)))
+    shared.send_positions()  # 4
     session.label_holder.send(RowGroups(groups=groups))
+    opt_outs = [shared.rows_of(listed.opt_outs), *shared.opt_outs]
+    return Releasable(rows=without(groups == CANDIDATE, opt_outs))
 
-    releasable = groups == CANDIDATE
-    for rows in map(rows_of, opt_outs):
-        releasable[rows[rows >= 0]] = False
-    return Releasable(rows=releasable)
+
+class SharedRows:
+    """The coordinator's intersection of these feature holders' tags, in a random order."""
+
+    def __init__(self, session: Session, feature_holders: Sequence[Peer]) -> None:
+        offers = [peer.receive(FeatureTags) for peer in feature_holders]
+        check_tags(each for offer in offers for each in (offer.tags, offer.opt_outs))
+        shared = offers[0].tags
+        for offer in offers[1:]:
+            shared = shared.compress(tags.locate(shared, offer.tags) >= 0, axis=0)
+        if len(shared) < max(1, *(offer.min_rows for offer in offers)):
+            raise refusal(Reason.FEW_ROWS if len(shared) else Reason.NO_OVERLAP)
+        # In tag order, the label holder could find the row of any id that it guesses.
+        order = session.randomness.branch("order").permutation(len(shared))
+        self._tags, self._row_of_tag = shared, np.append(order, np.int32(-1))
+        self._offers = list(zip(feature_holders, offers, strict=True))
+        self.count, self.min_group = len(shared), max(offer.min_group for offer in offers)
+        self.opt_outs = [self.rows_of(offer.opt_outs) for offer in offers]
+
+    def rows_of(self, sorted_tags: tags.Tags) -> Indices:
+        return self._row_of_tag[tags.locate(sorted_tags, self._tags)]
+
+    def send_positions(self) -> None:
+        for peer, offer in self._offers:
+            peer.send(Positions(row_of_tag=self.rows_of(offer.tags)))
+
+
+def indices_of_rows(rows: Indices, count: int) -> Indices:
+    """Invert a list of rows. Here and below, -1 stands for none."""
+    indices = np.full(count + 1, -1, np.int32)
+    indices[rows.clip(-1)] = np.arange(len(rows), dtype=np.int32)
+    return indices[:-1]
+
+
+def mark_groups(count: int, rows_of_groups: Iterable[Indices]) -> Octets:
+    groups = np.full(count, CANDIDATE, np.uint8)
+    for number, rows in enumerate(rows_of_groups, 1):
+        groups[rows[rows >= 0]] = number
+    return groups
+
+
+def without(flags: Flags, row_lists: Iterable[Indices]) -> Flags:
+    remaining = flags.copy()
+    for rows in row_lists:
+        remaining[rows[rows >= 0]] = False
+    return remaining
+
+
+def check_tags(tag_lists: Iterable[tags.Tags]) -> None:
+    if any(each.shape[1] != 2 for each in tag_lists):
+        raise ProtocolError("A tag is not 128 bits long.")
 
 
 def check_class_sizes(

@@ -3,31 +3,31 @@
 A feature holder that saw the released rows could name the customers: they are the lookalikes that
 were withheld. So it sees them only if the job delivers to it.
 
-1. Each feature holder sends the coordinator its cap. If the label holder is a recipient, the first
-   feature holder also sends every row's id, padded and encrypted under a key from the label holder.
+1. Each feature holder sends the coordinator its cap.
 2. The label holder asks for its best candidates. The coordinator grants those on no opt-out list,
    up to the lowest cap, and the label holder asks for more until it has enough.
 3. The coordinator tells the feature holders the count, and waits until each has recorded it.
-4. It sends the label holder the granted rows' encrypted ids, or a feature holder that is a
-   recipient the rows themselves. The label holder sends such a feature holder the scores.
+4. A feature holder that is a recipient gets the rows from the coordinator, and their scores from
+   the label holder.
+5. If the label holder is a recipient, it is handed the ids (handover.py, curve_handover.py).
 
 The label holder learns the released ids, and which of the nameless rows it asked for opted out.
 The coordinator learns the rows asked for. Other feature holders learn only the count.
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilrank.crypto import sealed_ids
 from veilrank.crypto.texts import Texts
 from veilrank.errors import ProtocolError
 from veilrank.learn.bagging import top_rows
 from veilrank.messaging.peer import broadcast
 from veilrank.protocols.align import Releasable
 from veilrank.protocols.session import Session
-from veilrank.records import Flags, Floats, Indices, OctetRows, Record
+from veilrank.records import Flags, Floats, Indices, Record
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,16 +39,16 @@ class Released:
     scores: NDArray[np.float64] | None = None
 
 
-class ReleaseKey(Record):
-    key: bytes
+class Handover(Protocol):
+    def as_label_holder(self, session: Session, rows: Indices) -> list[str]: ...
+
+    def as_feature_holder(self, session: Session, ids_of_rows: Texts, count: int) -> None: ...
+
+    def as_coordinator(self, session: Session, rows: Indices) -> None: ...
 
 
 class Allowance(Record):
     cap: int | None
-
-
-class SealedIds(Record):
-    rows: OctetRows
 
 
 class Wanted(Record):
@@ -67,6 +67,10 @@ class Recorded(Record):
     pass
 
 
+class AllRecorded(Record):
+    pass
+
+
 class ReleasedRows(Record):
     rows: Indices
 
@@ -76,13 +80,9 @@ class ReleasedScores(Record):
 
 
 def as_label_holder(
-    session: Session, scores: NDArray[np.float64], candidates: NDArray[np.bool_]
+    session: Session, handover: Handover, scores: Floats, candidates: Flags
 ) -> Released:
     job, coordinator = session.job, session.coordinator
-    key = session.randomness.branch("release key").key()
-    if _label_holder_receives(session):
-        session.feature_holders[0].send(ReleaseKey(key=key))  # 1
-
     pool = np.flatnonzero(candidates).astype(np.int32)  # 2
     top = len(pool) if job.settings.top == "all" else job.settings.top
     cap = coordinator.receive(Allowance).cap
@@ -98,40 +98,38 @@ def as_label_holder(
         rows = np.append(rows, wanted[coordinator.receive(Granted).flags])
     coordinator.send(Wanted(rows=pool[:0]))
 
-    sealed = coordinator.receive(SealedIds).rows  # 4
+    coordinator.receive(AllRecorded)  # 3
     session.steward.releasing(session.run_id, len(rows))
     partners = [peer for peer in session.feature_holders if _receives_rows(session, peer.party)]
-    broadcast(partners, ReleasedScores(scores=scores[rows]))
+    broadcast(partners, ReleasedScores(scores=scores[rows]))  # 4
     if not _label_holder_receives(session):
         return Released(len(rows))
-    return Released(len(rows), sealed_ids.unseal(sealed, rows, key), scores[rows])
+    return Released(len(rows), handover.as_label_holder(session, rows), scores[rows])  # 5
 
 
-def as_feature_holder(session: Session, ids_of_rows: Texts) -> Released:
-    coordinator = session.coordinator
-    coordinator.send(Allowance(cap=session.steward.release_allowance(session.run_id)))  # 1
-    if _label_holder_receives(session) and session.role.party == session.job.feature_holders[0]:
-        key = session.label_holder.receive(ReleaseKey).key
-        coordinator.send(SealedIds(rows=sealed_ids.seal(ids_of_rows, key)))
+def as_feature_holder(session: Session, handover: Handover, ids_of_rows: Texts) -> Released:
+    coordinator, cap = session.coordinator, session.steward.release_allowance(session.run_id)
+    coordinator.send(Allowance(cap=cap))  # 1
 
     count = coordinator.receive(ReleaseCount).count  # 3
+    if count < 0 or (cap is not None and count > cap):
+        raise ProtocolError("The coordinator granted more ids than our cap allows.")
     session.steward.releasing(session.run_id, count)
     coordinator.send(Recorded())
 
-    if not _receives_rows(session, session.role.party):
-        return Released(count)
-    rows = coordinator.receive(ReleasedRows).rows  # 4
-    ids = [text.decode() for text in ids_of_rows.take(rows)]
-    return Released(count, ids, session.label_holder.receive(ReleasedScores).scores)
+    released = Released(count)
+    if _receives_rows(session, session.role.party):  # 4
+        ids = [text.decode() for text in ids_of_rows.take(coordinator.receive(ReleasedRows).rows)]
+        released = Released(count, ids, session.label_holder.receive(ReleasedScores).scores)
+    if _label_holder_receives(session):
+        handover.as_feature_holder(session, ids_of_rows, count)  # 5
+    return released
 
 
-def as_coordinator(session: Session, releasable: Releasable) -> Released:
+def as_coordinator(session: Session, handover: Handover, releasable: Releasable) -> Released:
     label_holder, feature_holders = session.label_holder, session.feature_holders
     caps = [peer.receive(Allowance).cap for peer in feature_holders]  # 1
     cap = min((cap for cap in caps if cap is not None), default=None)
-    sealed = np.zeros((len(releasable.rows), 0), np.uint8)
-    if _label_holder_receives(session):
-        sealed = feature_holders[0].receive(SealedIds).rows
 
     label_holder.send(Allowance(cap=cap))  # 2
     rows = np.zeros(0, np.int32)
@@ -146,10 +144,12 @@ def as_coordinator(session: Session, releasable: Releasable) -> Released:
     for peer in feature_holders:
         peer.receive(Recorded)
     session.steward.releasing(session.run_id, len(rows))
+    label_holder.send(AllRecorded())
 
-    label_holder.send(SealedIds(rows=sealed[rows]))  # 4
     partners = [peer for peer in feature_holders if _receives_rows(session, peer.party)]
-    broadcast(partners, ReleasedRows(rows=rows))
+    broadcast(partners, ReleasedRows(rows=rows))  # 4
+    if _label_holder_receives(session):
+        handover.as_coordinator(session, rows)  # 5
     return Released(len(rows))
 
 

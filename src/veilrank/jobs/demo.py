@@ -45,11 +45,14 @@ def prepare(folder: Path, method: str | None) -> bool:
     stamp.write_bytes(b"")  # ours, though not yet complete
     method = method or "pu"
     write_demo_files(folder, labelled=method != "pu")
-    policy: dict[str, Any] = {"methods": ["pu", "boost", "deep"]}
+    policy: dict[str, Any] = {"max_released": 100_000}
+    if method == "deep":
+        policy["methods"] = ["pu", "boost", "deep"]
     own: dict[str, dict[str, Any]] = {
         party: {"features": f"{party}.csv", "policy": policy} for party in PARTNERS
     }
-    own[BANK] = {"labels": f"{BANK}.csv", "policy": policy | {"label_epsilon": 2}}
+    epsilon = {"label_epsilon": 2} if method == "deep" else {}
+    own[BANK] = {"labels": f"{BANK}.csv", "policy": policy | epsilon}
     own[BANK] |= {} if method == "pu" else {"table": {"label": "accepted"}}
     own["coordinator"] = {"policy": policy}
     settings = {"method": method, "top": TOP} | _SETTINGS[method]

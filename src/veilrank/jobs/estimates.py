@@ -4,29 +4,33 @@ Traffic follows from the protocols. The times and the memory are measured rates,
 with two cores; docs/deployment.md says how close they came.
 """
 
+import math
 from dataclasses import dataclass
 
 from veilrank.config.job import Job
 from veilrank.config.policy import most_trees
 from veilrank.config.settings import Settings
+from veilrank.learn.deep.leaf_embedding import EMBEDDING_SIZE
+from veilrank.learn.deep.loss import rows_per_step
 
 LINE_BITS_PER_SECOND = 100e6
 ROUND_TRIP_SECONDS = 0.04
 
 _LATTICE_BYTES = 12  # a row of one vector
 _RING = 4096
-_SLOT_BITS = 48
-_ALIGN_AND_RELEASE_BYTES = 50  # a row at a feature holder: its tag, position and sealed id
-_ROUTING_BITS = 8  # a row of one vector: two nodes blinded, their answers and corrections
-_DEEP_ROW_BYTES = 500  # a row in one epoch, both ways
+_FILLED_BINS = 0.6  # few columns have values enough to fill all their bins
+_SUM_SLOT_BITS, _WORD_SLOT_BITS = 48, 72
+_ALIGN_AND_RELEASE_BYTES = 40  # a row at a feature holder: its tag, position and sealed id
+_ROUTING_BYTES = 0.5  # a row of one vector, each way: a few bits for each of two nodes
 
+_START_SECONDS = 4.0
 _LATTICE_SECONDS = 3e-8  # a row of one vector, for each feature holder
 _SUM_SECONDS = 4e-10  # a cell of one vector
-_PAILLIER_SECONDS = 2e-4  # a ciphertext of a 2048-bit key
-_DEEP_ROW_SECONDS = 3e-5
-_START_SECONDS = 3.0
-_BASE_BYTES = 330e6
-_TORCH_BYTES = 400e6
+_ENCRYPT_SECONDS = 2e-4  # a Paillier ciphertext under a 2048-bit key, with its sums
+_DECRYPT_SECONDS = 4e-3
+_NETWORK_SECONDS = 2e-5  # a row in one epoch, for each feature holder
+_BASE_BYTES = 300e6
+_TORCH_BYTES = 300e6
 
 
 @dataclass(frozen=True)
@@ -51,43 +55,90 @@ def vectors_per_level(settings: Settings) -> list[int]:
     return [1, *(min(2**level, widest) for level in range(depth - 1))]
 
 
+@dataclass
+class _Work:
+    """Bytes count for one feature holder."""
+
+    received: float = 0
+    sent: float = 0
+    seconds: float = 0
+    round_trips: int = 0
+
+
 def estimate(job: Job, party: str, rows: int, columns: int, scoring: bool = False) -> Estimate:
     """`columns` is each feature holder's number. Early stopping can only make a job cheaper."""
-    settings, links, trees = job.settings, len(job.partners), most_trees(job)
-    in_step = settings.bags if settings.method == "pu" else 1
-    levels, bins = vectors_per_level(settings), columns * settings.bins
-    vectors, cells = trees * sum(levels), rows * columns * len(job.feature_holders)
-
-    to_each = rows * vectors * _ROUTING_BITS / 8 / 2  # label holder to one feature holder
-    from_each, seconds, held = rows * _ALIGN_AND_RELEASE_BYTES, _START_SECONDS, 0
-    if scoring:
-        from_each += int(to_each)
-    elif settings.cipher == "lattice":
-        to_each += _LATTICE_BYTES * (rows + _RING) * vectors
-        held = _LATTICE_BYTES * _RING * bins
-        from_each += held + 8 * bins * vectors
-        seconds += vectors * (rows * links * _LATTICE_SECONDS + cells * _SUM_SECONDS)
-    else:
-        slots = settings.key_bits // _SLOT_BITS
-        passes = trees // in_step * sum(-(-in_step * count // slots) for count in levels)
-        to_each += settings.key_bits // 4 * rows * passes
-        from_each += settings.key_bits // 4 * bins * passes
-        seconds += rows * passes * _PAILLIER_SECONDS * (settings.key_bits / 2048) ** 2
-
-    round_trips, base = 2 * len(levels) * trees // in_step, _BASE_BYTES
-    if settings.method == "deep":
-        epochs = 1 if scoring else settings.epochs
-        to_each += rows * epochs * _DEEP_ROW_BYTES
-        seconds += rows * epochs * _DEEP_ROW_SECONDS * len(job.feature_holders)
-        round_trips += epochs * rows // settings.batch_size
-        base += _TORCH_BYTES * (party != job.third_party)
-
-    memory = base + rows * 100
-    if party == job.coordinator:
-        memory += held * len(job.feature_holders)
-    if party == job.label_holder:
-        memory += rows * in_step * 60
+    settings, holders = job.settings, len(job.feature_holders)
+    parts = [_Work(0, rows * _ALIGN_AND_RELEASE_BYTES, _START_SECONDS)]
+    parts.append(_walking(job, rows) if scoring else _growing(job, rows, columns))
+    memory = _BASE_BYTES + rows * 100
+    if settings.method == "deep" and not scoring:
+        parts.append(_networks(job, rows))
     if party in job.feature_holders:
-        memory += rows * columns * 25
-    total = links * (to_each + from_each)
-    return Estimate(total, to_each, seconds, 0 if scoring else round_trips, memory)
+        memory += rows * columns * 25 + _TORCH_BYTES * (settings.method == "deep")
+    if party == job.coordinator and settings.cipher == "lattice" and not scoring:
+        memory += _LATTICE_BYTES * _RING * _bins(settings, columns) * holders
+    if party == job.label_holder:
+        memory += rows * _trees_in_step(settings) * 60
+
+    received, sent = sum(p.received for p in parts), sum(p.sent for p in parts)
+    return Estimate(
+        total_bytes=len(job.partners) * (received + sent),
+        busiest_link_bytes=max(received, sent),
+        compute_seconds=sum(part.seconds for part in parts),
+        round_trips=sum(part.round_trips for part in parts),
+        memory_bytes=memory,
+    )
+
+
+def _trees_in_step(settings: Settings) -> int:
+    return settings.bags if settings.method == "pu" else 1
+
+
+def _bins(settings: Settings, columns: int) -> float:
+    return columns * settings.bins * _FILLED_BINS
+
+
+def _walking(job: Job, rows: int) -> _Work:
+    routing = rows * most_trees(job) * sum(vectors_per_level(job.settings)) * _ROUTING_BYTES
+    return _Work(routing / 2, routing / 2)
+
+
+def _growing(job: Job, rows: int, columns: int) -> _Work:
+    settings, holders = job.settings, len(job.feature_holders)
+    levels, in_step = vectors_per_level(settings), _trees_in_step(settings)
+    batches, bins = most_trees(job) // in_step, _bins(settings, columns)
+    vectors = batches * in_step * sum(levels)
+    work = _walking(job, rows)
+    work.round_trips = 2 * batches * len(levels)
+    if settings.cipher == "lattice":
+        work.received += _LATTICE_BYTES * (rows + _RING) * vectors
+        work.sent += (_LATTICE_BYTES * _RING + 8 * vectors) * bins
+        work.seconds = vectors * rows * holders * (_LATTICE_SECONDS + columns * _SUM_SECONDS)
+    else:
+        slots = settings.key_bits // _SUM_SLOT_BITS
+        encrypted = rows * batches * sum(math.ceil(in_step * count / slots) for count in levels)
+        decrypted = bins * vectors / slots
+        work.received += settings.key_bits // 4 * encrypted
+        work.sent += settings.key_bits // 4 * decrypted
+        work.seconds = _paillier_seconds(settings, encrypted, holders * decrypted)
+    return work
+
+
+def _networks(job: Job, rows: int) -> _Work:
+    """As if every row were labelled: a feature holder cannot know how many are."""
+    settings, holders = job.settings, len(job.feature_holders)
+    groups = 0 if settings.parts == "catnn" else min(settings.tree_groups, settings.trees)
+    passes = rows * settings.epochs
+    words = passes * (1 + groups * EMBEDDING_SIZE)
+    seconds = passes * holders * _NETWORK_SECONDS
+    work = _Work(8 * words, 8 * words, seconds, passes // rows_per_step(rows, settings.batch_size))
+    if settings.cipher == "paillier":
+        ciphertexts = words / (settings.key_bits // _WORD_SLOT_BITS)
+        work.sent = settings.key_bits // 4 * ciphertexts * (1 + 1 / holders)
+        work.seconds += _paillier_seconds(settings, ciphertexts, ciphertexts)
+    return work
+
+
+def _paillier_seconds(settings: Settings, encrypted: float, decrypted: float) -> float:
+    size = settings.key_bits / 2048
+    return encrypted * _ENCRYPT_SECONDS * size**2 + decrypted * _DECRYPT_SECONDS * size**3

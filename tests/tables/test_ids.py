@@ -46,6 +46,8 @@ def test_damaged_ids_are_refused_with_the_line(read, ids, cause):
 def test_ids_that_passed_through_floats_are_mended_if_they_can_be(read):
     for source in (listed("7.0", "12.0"), pl.DataFrame({"id": [7.0, None, float("nan"), 12.0]})):
         assert texts(read.labels(source).ids.written) == ["7", "12"]
+    decimals = pl.DataFrame({"id": [7, 12]}).cast(pl.Decimal(38, 10))
+    assert texts(read.labels(decimals).ids.written) == ["7", "12"]
     assert texts(read.labels(listed("1.0", "1.1")).ids.written) == ["1.0", "1.1"]
     for ids in (pl.Series([1.0, 2.0**53]), pl.Series([1.0, 2.0**24], dtype=pl.Float32)):
         with refused("row 2: .*lost digits"):

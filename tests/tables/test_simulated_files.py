@@ -81,6 +81,18 @@ def test_scoring_replays_conventions_with_no_label_column(world, simulate):
     assert both["score"].equals(both["score_right"], check_names=False)
 
 
+def test_a_label_holder_with_columns_scores_a_file_that_has_no_label(world, simulate):
+    own = world.shop.join(world.labelled, on="id", how="left")
+    own.write_csv("bank.csv")
+    flags = "--labels bank.csv --features bank.csv --features telco.csv --top all"
+    trained, _ = simulate(f"{flags} --label y")
+    own.drop("y").write_csv("bank.csv")
+    scored, printed = simulate(f"{flags} --model out", out="scored")
+    assert "everybody in this table is a candidate" in printed
+    assert len(scored) == len(world.truth)
+    assert set(trained.select("id", "score").rows()) < set(scored.select("id", "score").rows())
+
+
 def test_a_column_of_the_labels_name_is_a_feature_only_if_it_is_not_the_label(world):
     own = world.shop.join(world.labelled, on="id", how="left")
     features = {

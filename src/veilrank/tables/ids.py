@@ -35,6 +35,8 @@ class Ids:
 
 def as_text(ids: pl.Series, lines: Lines, table: Table) -> pl.Series:
     """Spell typed ids as a text file would."""
+    if ids.dtype.is_decimal():
+        return ids.cast(pl.String).str.replace(r"\.0+$", "")
     if not ids.dtype.is_float():
         return ids.cast(pl.String)
     ids = ids.fill_nan(None)

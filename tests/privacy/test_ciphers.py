@@ -50,13 +50,14 @@ class Sides:
         self.summers = [cipher.summer(key, b"n", matrix, secrets.fork()) for matrix in matrices]
         self.decryptor.take_hints([hint for summer in self.summers for hint in summer.hints()])
 
-    def sums(self, vectors):
+    def sums(self, vectors, joined=False):
         batches = []
         for piece in self.encryptor.encrypt(vectors):
             for summer in self.summers:
                 summer.add(piece)
             if piece.completes:
                 sums = [summer.take_sums() for summer in self.summers]
+                sums = [np.concatenate(sums, axis=1)] if joined else sums
                 batches.append(self.decryptor.decrypt(sums, piece.completes))
         return np.concatenate(batches)
 
@@ -75,6 +76,13 @@ def test_sums_equal_the_plain_product(cipher, rows, tables, counts):
     for count in counts:
         vectors, plain = make_vectors(count, rows, count)
         assert np.array_equal(sides.sums(vectors), plain @ dense(matrices).T)
+
+
+def test_summers_may_be_joined_into_one_feature_holder(cipher):
+    matrices = [make_matrix(50, widths) for widths in ([5, 4], [30], [3])]
+    vectors, plain = make_vectors(2, 50)
+    sums = Sides(cipher, matrices).sums(vectors, joined=True)
+    assert np.array_equal(sums, plain @ dense(matrices).T)
 
 
 def test_sums_at_both_ends_of_48_bits_stay_exact(cipher):

@@ -148,15 +148,16 @@ class PaillierDecryptor:
         self._bin_counts = [hint.shape[1] for hint in hints]
 
     def decrypt(self, sums: Sequence[Blocks], vectors: int) -> NDArray[np.int64]:
+        """One part of `sums` may join several summers' ciphertexts, as a cluster's does."""
         together = self._slots.count // vectors
-        shapes = [(1, -(-bins // max(together, 1))) for bins in self._bin_counts]
-        if not together or [part.shape[:2] for part in sums] != shapes:
+        counts = [-(-bins // max(together, 1)) for bins in self._bin_counts]
+        alike = all(part.shape[::2] == (1, self._key.public.words) for part in sums)
+        if not (together and alike and sum(part.shape[1] for part in sums) == sum(counts)):
             raise ProtocolError("A feature holder's sums have the wrong shape.")
-        parts = [
-            self._slots.unpack(self._key.decrypt(part[0]), together * vectors).reshape(-1, vectors)
-            for part in sums
-        ]
-        own = [part[:bins] for part, bins in zip(parts, self._bin_counts, strict=True)]
+        plaintexts = self._key.decrypt(np.concatenate(sums, axis=1)[0])
+        values = self._slots.unpack(plaintexts, together * vectors).reshape(-1, vectors)
+        padded = np.split(values, together * np.cumsum(counts)[:-1])
+        own = [part[:bins] for part, bins in zip(padded, self._bin_counts, strict=True)]
         return np.ascontiguousarray(np.concatenate(own).T)
 
 

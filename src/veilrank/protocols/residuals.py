@@ -34,7 +34,7 @@ from veilrank.messaging.peer import broadcast
 from veilrank.protocols import checkpoints, partner_secret, word_sums
 from veilrank.protocols.checkpoints import SaveNow
 from veilrank.protocols.session import Session
-from veilrank.protocols.word_sums import AddUp
+from veilrank.protocols.word_sums import EncryptedSum
 from veilrank.records import Indices, Record, WordRows
 
 
@@ -154,7 +154,7 @@ class CoordinatorNetworks:
 
     def serve(self) -> None:
         receive = self._session.label_holder.receive
-        while not isinstance(task := receive(AddUp, SaveNow, NetworksDone), NetworksDone):
+        while not isinstance(task := receive(EncryptedSum, SaveNow, NetworksDone), NetworksDone):
             if isinstance(task, SaveNow):
                 checkpoints.obey(self._session)
             else:

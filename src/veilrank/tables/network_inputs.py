@@ -12,7 +12,7 @@ from veilrank.records import Floats, Indices, Record
 from veilrank.tables.load import FeatureTable
 
 MAX_LEVELS = 65_000  # over all of a party's categorical columns; this bounds the embeddings
-MIN_COUNT = 2
+FEWEST_BINS, MOST_BINS, ROWS_PER_BIN = 8, 128, 200
 CLIPPED_SHARE = 0.001  # at each end
 
 
@@ -39,7 +39,7 @@ class NumberCoding(Record):
 
 
 class CategoryCoding(Record):
-    """Level i has code i + 1. Rare, unseen and missing values share the code RARE."""
+    """Level i, commonest first, has code i + 1. Other and missing values share the code RARE."""
 
     name: str
     levels: tuple[str, ...]
@@ -73,9 +73,10 @@ class TableCoding(Record):
         return inputs
 
 
-def fit_coding(table: FeatureTable, rows: Indices, bins: int) -> TableCoding:
+def fit_coding(table: FeatureTable, rows: Indices) -> TableCoding:
     """Fit on the rows that train, since a level seen elsewhere would keep untrained weights."""
     which, kinds = pl.Series(rows), table.kinds
+    bins = int(np.clip(len(rows) // ROWS_PER_BIN, FEWEST_BINS, MOST_BINS))
     categories = [name for name in table.frame.columns if kinds[name] == "category"]
     levels = {name: _common_levels(table.frame[name].gather(which)) for name in categories}
     most = _fair_share([len(found) for found in levels.values()], MAX_LEVELS)
@@ -91,8 +92,7 @@ def fit_coding(table: FeatureTable, rows: Indices, bins: int) -> TableCoding:
 
 def _common_levels(column: pl.Series) -> pl.Series:
     counted = column.cast(pl.String).rename("level").drop_nulls().value_counts()
-    common = counted.filter(pl.col("count") >= MIN_COUNT)
-    return common.sort("count", "level", descending=[True, False])["level"].head(MAX_LEVELS)
+    return counted.sort("count", "level", descending=[True, False])["level"].head(MAX_LEVELS)
 
 
 def _fair_share(wishes: Sequence[int], budget: int) -> int:

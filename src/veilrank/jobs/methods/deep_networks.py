@@ -20,12 +20,12 @@ def train(session: Session, own: AlignedFeatures, splits: SplitRules) -> Archive
     _share_cores(session)
     settings, table = session.job.settings, own.source.local_table()
     lesson = distil.as_feature_holder(session, own.columns, splits)
-    coding = fit_coding(table, own.rows[lesson.training_rows], settings.bins)
+    coding = fit_coding(table, own.rows[lesson.training_rows])
     inputs = coding.apply(table, own.rows)
     split_columns = [splits.columns[handles] for handles in lesson.handles]
     design = design_for(coding.code_counts, split_columns, lesson.read_out, settings)
     seed = session.randomness.branch("network").key()
-    learner = Learner(design, inputs, len(lesson.training_rows), settings.network_rate, seed)
+    learner = Learner(design, inputs, settings.network_rate, seed)
     if saved := session.checkpoints.restore("network", LearnerState):
         learner.resume(saved)
 

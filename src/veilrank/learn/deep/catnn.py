@@ -9,7 +9,7 @@ from veilrank.learn.deep.layers import CodeTable, Perceptrons, normal
 
 VECTOR_SIZE = 4
 HIDDEN = (64, 32)
-SPREAD = 0.1
+SPREAD = 0.01  # small, so that a level seen once or never adds next to no noise
 
 
 def attention_kernel_size(fields: int) -> int:

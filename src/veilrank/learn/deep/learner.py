@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ Vector = Annotated[NDArray[np.float32], ArrayOf(np.float32)]
 
 ROWS_AT_ONCE = 2048
 AVERAGED_STEPS = 100
+# At the full rate, the tables that feed deep layers memorise rare values before those layers learn.
+TABLE_RATE = 0.3
 
 
 class Trained(Record):
@@ -44,6 +46,16 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def optimiser_for(model: torch.nn.Module, rate: float) -> torch.optim.Adam:
+    tables: list[Tensor] = []
+    others: list[Tensor] = []
+    for name, weight in model.named_parameters():
+        is_table = name.endswith(("embeddings.vectors", "encodings.vectors"))
+        (tables if is_table else others).append(weight)
+    groups: list[dict[str, Any]] = [{"params": others}, {"params": tables, "lr": TABLE_RATE * rate}]
+    return torch.optim.Adam(groups, rate, fused=True)
+
+
 class Predictor:
     def __init__(self, trained: Trained, inputs: Inputs) -> None:
         self._model = SubModel(trained.design, torch.Generator()).to(best_device())
@@ -57,16 +69,19 @@ class Predictor:
 class Learner:
     """Predictions come from a running average of the weights, which smooths out single steps."""
 
-    def __init__(
-        self, design: Design, inputs: Inputs, training_rows: int, rate: float, seed: bytes
-    ) -> None:
+    def __init__(self, design: Design, inputs: Inputs, rate: float, seed: bytes) -> None:
         self._design, self._inputs = design, inputs
         generator = torch.Generator().manual_seed(seed_for(seed, "weights") % 2**63)
         self.model = SubModel(design, generator).to(best_device())
         self._averaged = copy.deepcopy(self.model).requires_grad_(False)
         self._weights: list[Tensor] = list(self.model.parameters())
         self._averages: list[Tensor] = list(self._averaged.parameters())
-        self._optimiser = torch.optim.Adam(self._weights, rate, fused=True)
+        self._optimiser = optimiser_for(self.model, rate)
+        for (
+            weight
+        ) in self._weights:  # as Adam would at its first step, so that `resume` can fill it
+            moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+            self._optimiser.state[weight] = moments | {"step": weight.new_zeros(())}
         self._steps, self._best = 0, _flat(self._weights)
         self._outputs = torch.zeros(0)
 
@@ -82,10 +97,10 @@ class Learner:
         if self._outputs.requires_grad:  # not with GBDT2NN alone and a teacher that never split
             slopes = torch.from_numpy(residuals * weights).to(self._outputs.device)
             torch.autograd.backward(self._outputs, slopes)
-        self.step()
+        self._step()
 
     @torch.no_grad()
-    def step(self) -> None:
+    def _step(self) -> None:
         self._optimiser.step()
         self._steps += 1
         share = max(1 / AVERAGED_STEPS, 4 / (3 + self._steps))
@@ -108,23 +123,21 @@ class Learner:
             weights=_flat(self._weights),
             averaged=_flat(self._averages),
             best=self._best,
-            first_moments=_flat(self._moments("exp_avg")),
-            second_moments=_flat(self._moments("exp_avg_sq")),
+            first_moments=_flat(self._adam("exp_avg")),
+            second_moments=_flat(self._adam("exp_avg_sq")),
         )
 
     def resume(self, state: LearnerState) -> None:
         self._steps, self._best = state.steps, state.best
         _fill(self._weights, state.weights)
         _fill(self._averages, state.averaged)
-        _fill(self._moments("exp_avg"), state.first_moments)
-        _fill(self._moments("exp_avg_sq"), state.second_moments)
-        for weight in self._weights:
-            steps = torch.tensor(float(state.steps), device=weight.device)
-            self._optimiser.state[weight]["step"] = steps
+        _fill(self._adam("exp_avg"), state.first_moments)
+        _fill(self._adam("exp_avg_sq"), state.second_moments)
+        for steps in self._adam("step"):
+            steps.fill_(state.steps)
 
-    def _moments(self, name: str) -> list[Tensor]:
-        states = self._optimiser.state
-        return [states[w].setdefault(name, torch.zeros_like(w)) for w in self._weights]
+    def _adam(self, name: str) -> list[Tensor]:
+        return [self._optimiser.state[weight][name] for weight in self._weights]
 
 
 def _run(model: SubModel, inputs: Inputs, rows: Indices) -> Tensor:

@@ -21,7 +21,8 @@ class SubModel(nn.Module):
         self.register_buffer("read_out", torch.tensor(design.read_out).flatten(), persistent=False)
         self.gbdt2nn = GBDT2NN(counts, group_columns, size, generator) if groups else None
         self.catnn = CatNN(counts, fields, design.attention, generator) if len(fields) else None
-        self.w1, self.w2 = nn.Parameter(torch.ones(())), nn.Parameter(torch.ones(()))
+        # Both networks start at zero. A lower w1 leaves CatNN room to correct the teacher.
+        self.w1, self.w2 = nn.Parameter(torch.tensor(0.5)), nn.Parameter(torch.tensor(1.0))
 
     def forward(self, codes: Tensor, numbers: Tensor) -> Tensor:
         """(column, row) to (output, row): the prediction z, then each group's embedding."""

@@ -19,7 +19,9 @@ def test_init_keeps_what_is_there_and_users_text_stays_text(veilrank, tmp_path):
     assert (own["name"], own["features"]) == (name, "../a b.csv")
     assert list(tomllib.loads(first.partition(f"{name} lives")[0])["parties"]) == [name]
     before = {path: path.read_bytes() for path in home.iterdir()}
-    assert veilrank("init", name, "--folder", home) == (0, first)
+    again = "init", name, "--folder", home, "--features"
+    assert veilrank(*again, tmp_path / "a b.csv") == (0, first)
+    assert veilrank(*again, tmp_path / "other.csv")[0] == 2
     assert veilrank("init", "other", "--folder", home)[0] == 2
     assert veilrank("init", name, "--folder", home, "--address", "no port")[0] == 2
     assert before == {path: path.read_bytes() for path in home.iterdir()}

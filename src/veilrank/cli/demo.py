@@ -12,24 +12,30 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), default="veilrank-demo")
 @click.option("--method", type=click.Choice(["pu", "boost", "deep"]), help="[default: pu]")
-def demo(folder: Path, method: str | None) -> None:
+@click.option("--overwrite", is_flag=True, help="Replace results even if the files were edited.")
+def demo(folder: Path, method: str | None, overwrite: bool) -> None:
     """Make up three companies' files, and run the whole job on them."""
     from veilrank.cli.display import TerminalWatcher, console
     from veilrank.jobs.demo import BANK, other_parties, prepare
     from veilrank.jobs.deployment import Deployment
     from veilrank.messaging.link import Halt
 
+    if method == "deep":
+        from veilrank.jobs.methods.deep import require_torch
+
+        require_torch()
     made_up = prepare(folder, method)
+    overwrite |= made_up
     console.print(
         "A bank looks for travel-card customers among the people whom a telecom operator and a "
         "shop both know. Those three and a coordinator run as four processes, linked by TLS."
         if made_up
         else f"Running the edited files in {folder} as they are."
     )
-    with other_parties(folder, halt := Halt()), TerminalWatcher() as watcher:
+    with other_parties(folder, overwrite, halt := Halt()), TerminalWatcher() as watcher:
         from veilrank.jobs.party import play_party  # slow to import, so the others start first
 
-        result = play_party(folder / BANK, watcher=watcher, overwrite=True, halt=halt)
+        result = play_party(folder / BANK, watcher=watcher, overwrite=overwrite, halt=halt)
 
     if made_up and result.recommendations is not None:
         _show_verdict(folder, result.recommendations)

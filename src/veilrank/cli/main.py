@@ -1,5 +1,7 @@
 """The `veilrank` command. Commands import their work late, so that --help answers at once."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -19,6 +21,7 @@ def veilrank() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # collecting Numba's objects on the way out takes 0.3 s
     try:
         veilrank(arguments, prog_name="veilrank")
     except VeilrankError as error:

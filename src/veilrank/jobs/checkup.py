@@ -16,6 +16,7 @@ from veilrank.messaging.link import Halt
 from veilrank.protocols.terms import require_same_terms
 from veilrank.tables.profile import TableProfile
 from veilrank.transport.network import Network
+from veilrank.transport.tls import WRONG_CERTIFICATE
 
 _ASSUMED_ROWS = 100_000
 _ASSUMED_COLUMNS = 20
@@ -123,7 +124,9 @@ def _links(deployment: Deployment, scoring: bool, wait_seconds: float) -> Findin
             finding.lines.append(f"{party}: reached, with its pinned certificate and the same job.")
         except InputError as error:
             finding.problems.append(str(error))
-    finding.lines.extend(f"{party}: not reached: {why}." for party, why in unmet.items())
+    for party, why in unmet.items():
+        said = finding.problems if WRONG_CERTIFICATE in why else finding.lines
+        said.append(f"{party}: not reached: {why}.")
     if unmet:
         finding.lines.append(
             "A party can be reached only while it runs or checks. To test all links, have "

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,8 @@ def prepare(folder: Path, method: str | None) -> bool:
     own[BANK] = {"labels": f"{BANK}.csv", "policy": policy | epsilon}
     own[BANK] |= {} if method == "pu" else {"table": {"label": "accepted"}}
     own["coordinator"] = {"policy": policy}
+    for content in own.values():
+        content["network"] = {"wait_seconds": 300}
     settings = {"method": method, "top": TOP} | _SETTINGS[method]
     lay_out(folder, {"label_holder": BANK, "feature_holders": PARTNERS, "settings": settings}, own)
     stamp.write_bytes(_digest_of(folder))
@@ -67,11 +69,11 @@ def _digest_of(folder: Path) -> bytes:
 
 
 @contextmanager
-def other_parties(folder: Path, halt: Halt) -> Iterator[None]:
+def other_parties(folder: Path, overwrite: bool, halt: Halt) -> Iterator[None]:
     """Run all but the bank, whom the caller plays. Each one's messages go to its run.log."""
     parties = [party for party in Deployment.read(folder / BANK).certificates if party != BANK]
     with ExitStack() as stack:
-        running = {party: stack.enter_context(_started(folder, party, halt)) for party in parties}
+        running = {p: stack.enter_context(_started(folder / p, overwrite, halt)) for p in parties}
         try:
             yield
             for party, process in running.items():
@@ -83,18 +85,21 @@ def other_parties(folder: Path, halt: Halt) -> Iterator[None]:
 
 
 @contextmanager
-def _started(folder: Path, party: str, halt: Halt) -> Iterator[subprocess.Popen[bytes]]:
-    command = [sys.executable, "-m", "veilrank", "run", "--overwrite", "--", str(folder / party)]
-    with (folder / party / "run.log").open("wb") as log:
+def _started(home: Path, overwrite: bool, halt: Halt) -> Iterator[subprocess.Popen[bytes]]:
+    command = [sys.executable, "-P", "-m", "veilrank", "run", str(home.absolute())]
+    command += ["--overwrite"] * overwrite
+    with (home / "run.log").open("wb") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
 
     def watch() -> None:  # one that fails before it is linked would be waited for in vain
         if status := process.wait():
-            halt.trigger(party, Reason.BAD_INPUT if status == 2 else Reason.FAILED)
+            halt.trigger(home.name, Reason.BAD_INPUT if status == 2 else Reason.FAILED)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
         yield process
     finally:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(1)  # to let it say why it stopped
         process.terminate()
         process.wait()

@@ -1,7 +1,7 @@
 """What a job will cost, from its settings and the size of its tables alone.
 
-Traffic follows from the protocols. The times and the memory are measured rates, for a machine
-with two cores; docs/deployment.md says how close they came.
+Traffic follows from the protocols, and docs/deployment.md says how close it came. Time and memory
+are rough, from rates seen with all parties on one machine with two cores.
 """
 
 import math
@@ -18,15 +18,18 @@ ROUND_TRIP_SECONDS = 0.04
 
 _LATTICE_BYTES = 12  # a row of one vector
 _RING = 4096
+_GROWTH = 1.9  # of the splits from one level to the next, since some nodes find none
 _FILLED_BINS = 0.6  # few columns have values enough to fill all their bins
 _SUM_SLOT_BITS, _WORD_SLOT_BITS = 48, 72
 _ALIGN_AND_RELEASE_BYTES = 40  # a row at a feature holder: its tag, position and sealed id
-_ROUTING_BYTES = 0.5  # a row of one vector, each way: a few bits for each of two nodes
+_ROUTING_BYTES = (
+    0.4  # a row of one vector, at each feature holder: a few bits for each of two nodes
+)
 
 _START_SECONDS = 4.0
 _LATTICE_SECONDS = 3e-8  # a row of one vector, for each feature holder
 _SUM_SECONDS = 4e-10  # a cell of one vector
-_ENCRYPT_SECONDS = 2e-4  # a Paillier ciphertext under a 2048-bit key, with its sums
+_ENCRYPT_SECONDS = 1.2e-4  # a Paillier ciphertext under a 2048-bit key, with its sums
 _DECRYPT_SECONDS = 4e-3
 _NETWORK_SECONDS = 2e-5  # a row in one epoch, for each feature holder
 _BASE_BYTES = 300e6
@@ -45,14 +48,14 @@ class Estimate:
     def seconds_on_a_line(self) -> float:
         """With every link at LINE_BITS_PER_SECOND and ROUND_TRIP_SECONDS."""
         sending = 8 * self.busiest_link_bytes / LINE_BITS_PER_SECOND
-        return max(sending, self.compute_seconds) + self.round_trips * ROUND_TRIP_SECONDS
+        return sending + self.compute_seconds + self.round_trips * ROUND_TRIP_SECONDS
 
 
-def vectors_per_level(settings: Settings) -> list[int]:
+def vectors_per_level(settings: Settings) -> list[float]:
     """A tree needs sums for its root, then for one child of each split but those of the last."""
     widest = max(1, settings.leaves // 2)
     depth = min(settings.depth, settings.leaves - 1)
-    return [1, *(min(2**level, widest) for level in range(depth - 1))]
+    return [1, *(min(_GROWTH**level, widest) for level in range(depth - 1))]
 
 
 @dataclass

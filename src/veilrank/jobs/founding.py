@@ -46,10 +46,12 @@ def found_party(
     if not path.exists():
         relative = {k: os.path.relpath(f.absolute(), folder.resolve()) for k, f in files.items()}
         write_party_file(folder, {"name": name, "job": "job.toml"} | relative)
-    elif (known := read_file(path, PartyFile, "party file").name) != name:
-        raise InputError(f"{folder} belongs to the party {known}. Choose another --folder.")
-    elif files:
-        raise InputError(f"{path} is there already. Edit it to name other files.")
+    own = read_file(path, PartyFile, "party file")
+    if own.name != name:
+        raise InputError(f"{folder} belongs to the party {own.name}. Choose another --folder.")
+    for key, file in files.items():
+        if (known := getattr(own, key)) is None or known.resolve() != file.resolve():
+            raise InputError(f"{path} is there already. Edit it to change `{key}`.")
     return ensure_keys(folder, new_certificate)
 
 

@@ -116,6 +116,7 @@ class _Party:
                 require_same_terms(plan.terms, terms, party)
             own = [pair for pair in deployment.job.links if {*pair} <= {*deployment.roles}]
             links = network.links() | connect_in_memory(own, halt)
+            self._watcher.note("Linked with our peers.")
             roles = [
                 (
                     self._session(role, links),

@@ -51,7 +51,9 @@ def load_inputs(
     parts, inputs = [text.encode() for text in texts], PartyInputs()
 
     opt_outs = Texts.of([])
-    if own.opt_outs and party in job.data_holders:
+    if own.opt_outs:
+        if party not in job.data_holders:
+            raise InputError("The coordinator sees no ids. Give opt_outs to a data holder.")
         opt_outs = load_opt_outs(own.opt_outs, own.table, exact)
         parts.append(_digest_of(own.opt_outs))
 

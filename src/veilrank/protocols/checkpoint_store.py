@@ -67,6 +67,8 @@ class CheckpointStore:
                 self._state = Archive.read(path, CHECKPOINT)
             elif int(path.stem) > self.step:
                 path.unlink()
+        for left_by_a_crash in self._folder.glob(".partial-*") if self._folder else ():
+            left_by_a_crash.unlink()
 
     def restore(self, name: str, kind: type[Kind]) -> Kind | None:
         return self._state.get(name, kind) if name in self._state else None

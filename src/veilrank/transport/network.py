@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import TracebackType
 from typing import Self
 
 from pydantic import ValidationError
@@ -70,6 +69,7 @@ class Network:
         self._changed = threading.Condition()
         self._awaited = set(plan.pairs)
         self._links: dict[Pair, StreamLink] = {}
+        self._dialing: dict[Pair, threading.Thread] = {}
         self._calls: set[Call] = set()
         self._listener: Listener | None = None
         self.terms_of: dict[str, dict[str, str]] = {}  # of the parties that we have met
@@ -84,16 +84,12 @@ class Network:
             )
         for pair in plan.pairs:
             if pair[0].party == plan.party:
-                threading.Thread(target=self._dial, args=(pair,), daemon=True).start()
+                self._dialing[pair] = threading.Thread(target=self._dial, args=(pair,), daemon=True)
+                self._dialing[pair].start()
         self._halt.on_trigger(self._wake)
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None:
             reason = error.reason if isinstance(error, VeilrankError) else Reason.FAILED
             self._halt.trigger(self._plan.party, reason)
@@ -103,8 +99,9 @@ class Network:
         deadline = time.monotonic() + _SECONDS_TO_CLOSE
         for link in self._links.values():
             link.close()
-        for link in self._links.values():
-            link.ended.wait(deadline - time.monotonic())
+        for pair, link in self._links.items():
+            wait = self._dialing[pair].join if pair in self._dialing else link.ended.wait
+            wait(deadline - time.monotonic())
         if self._listener is not None:
             self._listener.stop(grace_seconds=0.5)
         for call in self._calls.copy():
@@ -198,18 +195,18 @@ class Network:
         pause = 0.02
         while pair in self._awaited:
             self._call(pair)
-            time.sleep(pause := min(pause * 1.2, _LONGEST_PAUSE))
+            with self._changed:
+                pause = min(pause * 1.2, _LONGEST_PAUSE)
+                self._changed.wait_for(lambda: pair not in self._awaited, pause)
 
     def _call(self, pair: Pair) -> None:
         plan, party = self._plan, pair[1].party
         decided: queue.SimpleQueue[StreamLink | None] = queue.SimpleQueue()
-        sent_all = threading.Event()
 
         def outgoing() -> Iterator[bytes]:
             yield self._greeting(_name_of(pair), self._joining)
             if (link := decided.get()) is not None:
                 yield from link.frames()
-            sent_all.set()
 
         channel = self._dialer.channel(plan.addresses[party], plan.certificates[party])
         self._calls.add(call := Call(channel, outgoing()))
@@ -218,7 +215,6 @@ class Network:
         decided.put(link)
         if link is not None:
             link.read(call.incoming)
-            sent_all.wait(_SECONDS_TO_CLOSE)
             for _ in call.incoming:  # the listener ends the call once it has our last frame
                 pass
         elif theirs:

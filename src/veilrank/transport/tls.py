@@ -131,8 +131,9 @@ class Call:
         self._channel.close()
 
 
+WRONG_CERTIFICATE = "its certificate is not the one in our job file"
 _PROBLEMS = (
-    ("certificate_verify_failed", "its certificate is not the one in our job file"),
+    ("certificate_verify_failed", WRONG_CERTIFICATE),
     ("wrong_version_number", "something else answers there, without TLS"),
     ("connection refused", "nothing listens there yet"),
     ("proxy", "the proxy did not put the call through"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+TEST_ROWS = 2_400
 SIZES = {  # rows, columns, depth
     "small": (30_000, 24, 4),
     "medium": (100_000, 50, 5),
@@ -9,14 +10,19 @@ SIZES = {  # rows, columns, depth
 }
 
 
-def classification(rows, columns, seed=0):
-    """Return normal features, and labels with linear, interaction and step effects."""
+def classification(rows, columns, seed=0, test_rows=0):
+    """Return normal features, and labels with linear, interaction and step effects.
+
+    Test rows come last, and do not change the others.
+    """
     random = np.random.RandomState(seed)  # this stream is the same in every NumPy version
     x = random.standard_normal((rows, columns)).astype(np.float32)
     weights = random.permutation(0.8 ** np.arange(columns)) * random.choice([-1, 1], columns)
+    draws = random.random_sample(rows + test_rows)
+    x = np.vstack([x, random.standard_normal((test_rows, columns)).astype(np.float32)])
     margin = (x * weights).sum(axis=1)
     margin += 0.8 * x[:, 0] * x[:, -1] + 0.8 * (np.abs(x[:, columns // 2]) > 1) - 0.25
-    return x, (random.random_sample(rows) < 1 / (1 + np.exp(-margin))).astype(np.int32)
+    return x, (draws < 1 / (1 + np.exp(-margin))).astype(np.int32)
 
 
 def halves(columns):

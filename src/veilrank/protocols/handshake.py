@@ -8,15 +8,13 @@
 Nobody learns anything of another's data, except that it changed since a checkpoint.
 """
 
-import json
-
 from veilrank.crypto.randomness import digest
-from veilrank.errors import InputError, ProtocolError, Reason, refusal
+from veilrank.errors import ProtocolError, Reason, refusal
 from veilrank.messaging.peer import broadcast
 from veilrank.protocols.checkpoint_store import Saved
 from veilrank.protocols.session import Session
+from veilrank.protocols.terms import require_same_terms, terms_of
 from veilrank.records import Record
-from veilrank.version import __version__
 
 
 class Hello(Record):
@@ -40,7 +38,7 @@ class Done(Record):
 def open_session(session: Session, scoring: bool, model_id: str | None = None) -> None:
     """Steps 1 to 3, for any role. A data holder that scores gives its model part's id."""
     mine = Hello(
-        terms=_terms(session, scoring),
+        terms=terms_of(session.job, scoring, session.extra_terms),
         model_id=model_id,
         nonce=session.randomness.branch("nonce").key(),
         checkpoints=tuple(session.checkpoints.usable()),
@@ -48,8 +46,10 @@ def open_session(session: Session, scoring: bool, model_id: str | None = None) -
     broadcast(session.peers.values(), mine)  # 1
     hellos = []
     for peer in session.peers.values():  # 2
-        hellos.append(peer.receive(Hello))
-        _compare(mine, hellos[-1], peer.party)
+        hellos.append(theirs := peer.receive(Hello))
+        require_same_terms(mine.terms, theirs.terms, peer.party)
+        if mine.model_id and theirs.model_id and mine.model_id != theirs.model_id:
+            raise refusal(Reason.MODELS_DIFFER)
 
     if session.role.kind == "label-holder":  # 3
         shared = (s for s in mine.checkpoints if all(s in hello.checkpoints for hello in hellos))
@@ -82,24 +82,3 @@ def close_session(session: Session) -> None:
     else:
         session.label_holder.send(Done())
         session.label_holder.receive(Done)
-
-
-def _terms(session: Session, scoring: bool) -> dict[str, str]:
-    job = session.job.model_dump(mode="json")
-    terms = {"version": __version__, "command": "score" if scoring else "run"}
-    terms |= job.pop("settings") | job | dict(session.extra_terms)
-    return {key: json.dumps(value) for key, value in terms.items()}
-
-
-def _compare(mine: Hello, theirs: Hello, party: str) -> None:
-    differences = [
-        f"  {key}: {mine.terms.get(key, 'unset')} here, {theirs.terms.get(key, 'unset')} there"
-        for key in mine.terms | theirs.terms
-        if mine.terms.get(key) != theirs.terms.get(key)
-    ]
-    if differences:
-        shown = "\n".join(line if line.isprintable() else ascii(line) for line in differences)
-        text = f"The job at {party} differs from ours:\n{shown}\nUse one job file and one version."
-        raise InputError(text, Reason.JOBS_DIFFER)
-    if mine.model_id and theirs.model_id and mine.model_id != theirs.model_id:
-        raise refusal(Reason.MODELS_DIFFER)

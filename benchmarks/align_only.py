@@ -1,0 +1,35 @@
+"""Read ids0.csv to ids2.csv in a folder and align them: a label holder and two feature holders."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+from veilrank.config.job import Job
+from veilrank.config.table_options import TableOptions
+from veilrank.crypto.randomness import Randomness
+from veilrank.crypto.texts import Texts
+from veilrank.jobs.runner import play_all
+from veilrank.jobs.simulation import sessions_in_memory
+from veilrank.messaging.link import Halt
+from veilrank.protocols import align
+from veilrank.tables.load import load_labels
+
+folder, start = Path(sys.argv[1]), time.perf_counter()
+
+
+def play(session):
+    if session.role.kind == "coordinator":
+        return align.as_coordinator(session, scoring=False)
+    ids = load_labels(folder / f"{session.role.party}.csv", TableOptions(), False).ids.normalised
+    if session.role.kind == "label-holder":
+        return align.as_label_holder(session, [align.Group(ids, 0)], Texts.of([]))
+    return align.as_feature_holder(session, ids, Texts.of([]))
+
+
+job, halt = Job(label_holder="ids0", feature_holders=("ids1", "ids2")), Halt()
+sessions = sessions_in_memory(job, Randomness.from_system(), halt)
+_, label_holder, *_ = play_all([(session, play) for session in sessions], halt)
+shared = int((label_holder.outcome.groups != align.CANDIDATE).sum())
+result = {"seconds": time.perf_counter() - start, "shared": shared}
+(folder / "aligned.json").write_text(json.dumps(result))

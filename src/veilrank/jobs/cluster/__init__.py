@@ -1,0 +1,1 @@
+"""A feature holder whose columns are spread over the workers of its own Dask cluster."""

@@ -5,7 +5,9 @@ from support import make_job
 from veilrank.config.policy import Policy
 from veilrank.errors import InputError, Reason
 from veilrank.jobs import party as party_module
+from veilrank.jobs.deployment import Deployment
 from veilrank.jobs.ledger import Ledger
+from veilrank.jobs.stewardship import PolicySteward
 
 
 @pytest.mark.parametrize(
@@ -93,3 +95,15 @@ def test_a_record_that_cannot_be_counted_is_refused(tmp_path, line, message):
     path.write_text(path.read_text() + line)
     with pytest.raises(InputError, match=message):
         ledger.released_by_run()
+
+
+def test_two_runs_at_once_cannot_both_spend_the_cap(world, tmp_path):
+    parties = Parties.of(world, tmp_path, policy={"max_released": 60})
+    deployment = Deployment.read(parties.homes["shop"])
+    stewards = {run: PolicySteward(deployment, True, tmp_path / run, False) for run in "ab"}
+    for run, steward in stewards.items():
+        steward.agreed(run, resumed=False)
+        assert steward.release_allowance(run) == 60
+    stewards["a"].releasing("a", 50)
+    with pytest.raises(InputError, match="meanwhile"):
+        stewards["b"].releasing("b", 50)

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 
 import polars as pl
 import pytest
@@ -9,6 +10,9 @@ from networks import eventually
 from parties import Parties, edit
 
 from veilrank.errors import StoppedError
+from veilrank.jobs.deployment import LABEL_SECRET_FILE, Deployment
+from veilrank.jobs.founding import ensure_keys
+from veilrank.jobs.party_inputs import load_inputs
 from veilrank.messaging import codec
 from veilrank.messaging.peer import Peer
 
@@ -139,3 +143,21 @@ def test_a_killed_process_is_named_with_the_step(world, tmp_path):
         assert str(error).startswith("shop stopped the job: its link")
         assert error.__notes__ == ["This happened in the step: train."]
     assert parties.result_files() == []
+
+
+def test_a_checkpoint_is_tied_to_the_label_flips_but_not_to_the_certificate(world, tmp_path):
+    parties = Parties.of(world, tmp_path, "deep", policy={"label_epsilon": 2})
+    home = parties.homes["bank"]
+
+    def fingerprint():
+        return load_inputs(Deployment.read(home), None, ExitStack()).fingerprint
+
+    first = fingerprint()
+    renewed = ensure_keys(home, new_certificate=True).certificate.line
+    edit(tmp_path / "job.toml", parties={"bank": {"certificate": renewed}})
+    assert fingerprint() == first
+    parties.edit("bank", policy={"label_epsilon": 3})
+    second = fingerprint()
+    (home / LABEL_SECRET_FILE).unlink()
+    ensure_keys(home)
+    assert len({first, second, fingerprint()}) == 3

@@ -31,7 +31,7 @@ def measure_trees(case, seed, **settings):
         quality[variant] = truth.filter(is_released)["y"].mean()
     return {
         "A feature holder guesses the customers: AUC / precision at 100": customers,
-        "The label holder orders numeric columns: rank correlation, mean / best": columns,
+        "The label holder orders numeric columns: correlation with the bins, mean / best": columns,
         "Precision of the released ids": quality,
     }
 

@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 from scipy.linalg import solve
-from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from veilrank.crypto.randomized_response import flip_chance
@@ -115,7 +114,7 @@ def bins_from_sums(recording, first_guess, possible):
 
 
 def order_of_columns(recording, listed):
-    """The label holder's rank correlation with the true bins, as (mean, best) over columns."""
+    """The correlation of guessed and true bins, which are quantiles: (mean, best) of columns."""
     truth = np.array([partner.bins(column) for _, partner, column in numeric_columns(recording)])
     guess, possible = bins_from_paths(recording)
     result = recording.results[next(iter(recording.partners))]
@@ -124,7 +123,7 @@ def order_of_columns(recording, listed):
 
     def correlation(guessed_rows, true_rows):
         pairs = zip(guess[:, guessed_rows], truth[:, true_rows], strict=True)
-        each = [spearmanr(g, t).statistic if np.ptp(g) > 1e-9 else 0 for g, t in pairs if np.ptp(t)]
+        each = [np.corrcoef(g, t)[0, 1] if np.ptp(g) > 1e-9 else 0 for g, t in pairs if np.ptp(t)]
         return np.mean(each), np.max(each)
 
     row_of = {person: row for row, person in enumerate(recording.ids)}
@@ -142,17 +141,22 @@ def order_of_columns(recording, listed):
 
 def labels_from_residuals(recording, labels, epsilon):
     """A partner's guesses at the true labels of the training rows."""
-    rows, residuals = (np.concatenate(part) for part in zip(*recording.residuals, strict=True))
-    training, first = np.unique(rows, return_index=True)
-    last = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
-    truth, shown = labels[training], residuals[first] < 0  # a residual is z - 2y, with y = -1 or 1
-    flip = max(flip_chance(epsilon), 1e-9)
-    chance_shown = (residuals[last] + np.where(shown, 2, -2) + 2) / 4  # z estimates 4p - 2
+    rows, *seen = (np.concatenate(part) for part in zip(*recording.residuals, strict=True))
+    training, which, epochs = np.unique(rows, return_inverse=True, return_counts=True)
+    own, residuals = (np.bincount(which, values) / epochs for values in seen)
+    # A residual is z - 2y, with y = -1 or 1. Its sign gives y unless the networks' sum z is beyond
+    # 2 or -2, and the partner's own output tells it where that is.
+    shown = residuals < 0
+    for _ in range(10):
+        z = residuals + np.where(shown, 2, -2)
+        shown = residuals < np.polyval(np.polyfit(own, z, 1), own)
+    truth, flip = labels[training], max(flip_chance(epsilon), 1e-9)
+    chance_shown = (z + 2) / 4
     prior = np.clip((chance_shown - flip) / (1 - 2 * flip), 0.01, 0.99)
     evidence = np.where(shown, 1, -1) * np.log((1 - flip) / flip)
     return {
         "bound": 1 - flip,
-        "balanced accuracy of the sign": (shown[truth].mean() + 1 - shown[~truth].mean()) / 2,
+        "balanced accuracy from residuals": (shown[truth].mean() + 1 - shown[~truth].mean()) / 2,
         "AUC of the networks' sum": roc_auc_score(truth, chance_shown),
         "AUC of both": roc_auc_score(truth, np.log(prior / (1 - prior)) + evidence),
     }

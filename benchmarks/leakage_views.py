@@ -44,7 +44,7 @@ class Recording:
 
     def __init__(self, case, seed, **settings):
         self.vectors, self.sums = [], []  # the label holder's v, and the coordinator's M v
-        self.residuals = []  # the first partner's, as (rows, residuals of the prediction)
+        self.residuals = []  # the first partner's, as (rows, its predictions, their residuals)
         self.ciphertext_total = self.blinded_bit_total = 0  # the first partner's, for each row
         self._notices = defaultdict(list)
         label_holder, features = party_names(case.labels, case.features)
@@ -116,11 +116,12 @@ class Recording:
             batch = []
 
             def forward(rows):
-                batch[:] = [rows]
-                return learner.forward(rows)
+                outputs = learner.forward(rows)
+                batch[:] = rows, outputs[:, 0].copy()
+                return outputs
 
             def learn(residuals, epoch):
-                self.residuals.append((batch[0], residuals[:, 0].copy()))
+                self.residuals.append((*batch, residuals[:, 0].copy()))
                 learner.learn(residuals, epoch)
 
             overheard = SimpleNamespace(forward=forward, learn=learn)

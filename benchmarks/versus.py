@@ -5,6 +5,7 @@ import sys
 import time
 
 import lightgbm
+import numpy as np
 import polars as pl
 import workloads
 from cases import simulate, timed
@@ -16,24 +17,33 @@ PEER_TREES = 3
 ALIGNED_IDS = 1_000_000
 
 
-def plain_lightgbm(size):
-    rows, columns, depth = workloads.SIZES[size]
-    x, y = workloads.classification(rows, columns, 0, workloads.TEST_ROWS)
+def pooled(case):
+    """Return the joined table with labelled rows first, their labels, and the others' truth."""
+    labels, truth = pl.read_csv(case.labels), pl.read_csv(case.truth)
+    table = pl.concat([labels, truth]).select("id")
+    for path in case.features:
+        table = table.join(pl.read_csv(path, infer_schema_length=None), "id", maintain_order="left")
+    x = table.drop("id").with_columns(pl.col(pl.String).rank("dense")).to_numpy()
+    return x.astype(np.float32), labels["y"].to_numpy(), truth["y"].to_numpy()
+
+
+def plain_lightgbm(case, depth, trees=100):
+    x, y, truth = pooled(case)
     settings = {"objective": "binary", "max_depth": depth, "num_leaves": 2**depth, "max_bin": 32}
     settings |= {"learning_rate": 0.3, "lambda_l2": 1, "verbose": -1}
     start = time.perf_counter()
-    model = lightgbm.train(settings, lightgbm.Dataset(x[:rows], y[:rows]), 100)
+    model = lightgbm.train(settings, lightgbm.Dataset(x[: len(y)], y), trees)
     seconds = time.perf_counter() - start
-    return {"s_per_tree": seconds / 100, "auc": roc_auc_score(y[rows:], model.predict(x[rows:]))}
+    return {"s_per_tree": seconds / trees, "auc": roc_auc_score(truth, model.predict(x[len(y) :]))}
 
 
-def secretflow(size, scheme, trees, peers, folder):
-    python = peers / "secretflow/bin/python"
-    peer = run_parties(
-        python, "secretflow_sgb.py", 3, folder, size=size, scheme=scheme, trees=trees
-    )
-    truth = pl.read_csv(folder / "truth.csv")["y"]
-    return peer | {"auc": roc_auc_score(truth, peer.pop("test_scores"))}
+def secretflow(case, peers, **options):
+    x, y, truth = pooled(case)
+    folder = case.labels.parent
+    np.savez(folder / "pooled.npz", x=x, y=y)
+    peer = run_parties(peers / "secretflow/bin/python", "secretflow_sgb.py", 3, folder, **options)
+    scores = peer.pop("test_scores")
+    return peer | {"auc": roc_auc_score(truth, scores)}
 
 
 def ours(case, size, trees, folder, **settings):
@@ -43,15 +53,17 @@ def ours(case, size, trees, folder, **settings):
 
 
 def trees(size, peers, folder):
-    case = workload_case(size, folder)
+    case, depth = workload_case(size, folder), workloads.SIZES[size][2]
     result = {
         "size": size,
         "veilrank_at_peer_count": ours(case, size, PEER_TREES, folder),
         "veilrank": ours(case, size, 100, folder),
-        "lightgbm": plain_lightgbm(size),
+        "lightgbm": plain_lightgbm(case, depth),
     }
     if peers:
-        peer = result["secretflow"] = secretflow(size, "ou", PEER_TREES, peers, folder)
+        peer = result["secretflow"] = secretflow(
+            case, peers, scheme="ou", depth=depth, trees=PEER_TREES
+        )
         result["times_faster"] = peer["s_per_tree"] / result["veilrank"]["s_per_tree"]
         result["share_of_bytes"] = result["veilrank"]["mb_per_tree"] / peer["mb_per_tree"]
     return result
@@ -61,7 +73,8 @@ def paillier(peers, folder):
     case = workload_case("small", folder)
     result = {"veilrank": ours(case, "small", PEER_TREES, folder, cipher="paillier", key_bits=2048)}
     if peers:
-        result["secretflow"] = secretflow("small", "zpaillier", PEER_TREES, peers, folder)
+        shape = {"depth": workloads.SIZES["small"][2], "trees": PEER_TREES}
+        result["secretflow"] = secretflow(case, peers, scheme="zpaillier", **shape)
     return result
 
 

@@ -1,9 +1,10 @@
-"""One party of SecretFlow's SecureBoost on a workload. Only the trees are timed, not set-up."""
+"""One party of SecretFlow's SecureBoost on pooled.npz. Only the trees are timed, not set-up."""
 
 import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import secretflow as sf
 import spu
 import workloads
@@ -13,8 +14,9 @@ from secretflow.ml.boost.sgb_v import Sgb
 from secretflow.ml.boost.sgb_v.factory.components import LevelWiseTreeTrainer
 
 options, rank = json.loads(sys.argv[1]), int(sys.argv[2])
-rows, columns, depth = workloads.SIZES[options["size"]]
-x, y = workloads.classification(rows, columns, 0, workloads.TEST_ROWS)
+with np.load("pooled.npz") as pooled:  # the labelled rows come first
+    x, y = pooled["x"], pooled["y"]
+rows, columns = len(y), x.shape[1]
 names = ["label", "partner0", "partner1"]
 addresses = {name: {"address": f"127.0.0.1:{21000 + n}"} for n, name in enumerate(names)}
 sf.init(
@@ -58,7 +60,7 @@ heu = sf.HEU(
 )
 settings = {
     "num_boost_round": options["trees"],
-    "max_depth": depth,
+    "max_depth": options["depth"],
     "sketch_eps": 1 / 32,
     "learning_rate": 0.3,
     "reg_lambda": 1.0,
@@ -72,7 +74,7 @@ settings = {
     "enable_quantization": False,
     "enable_packbits": False,  # it fails when the label holder has no columns
 }
-model = Sgb(heu).train(settings, features(slice(rows)), place({label: y[:rows]}))
+model = Sgb(heu).train(settings, features(slice(rows)), place({label: y}))
 seconds, sent = ((end - start) / len(marks) for start, end in zip(marks[0], mark(), strict=True))
 result = {
     "s_per_tree": seconds,

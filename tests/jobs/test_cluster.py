@@ -1,9 +1,12 @@
+import tomllib
 from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
+from pages import blocks, shell
+from parties import Parties
 from support import BANK, TELCO
 
 from veilrank.config.table_options import TableOptions
@@ -12,6 +15,7 @@ from veilrank.errors import InputError, VeilrankError
 from veilrank.jobs import models
 from veilrank.jobs.cluster.source import open_cluster_source
 from veilrank.jobs.inputs import FeatureInput
+from veilrank.jobs.local_parties import free_addresses
 from veilrank.jobs.results import by_party
 from veilrank.jobs.runner import play_all, play_for
 from veilrank.jobs.simulation import sessions_in_memory
@@ -112,3 +116,17 @@ def test_another_machine_without_tls_is_refused_before_any_connection(telco_file
     )
     with pytest.raises(InputError, match="tls://"), opening:
         pass
+
+
+def test_the_manuals_cluster_serves_a_real_party_under_tls(world, tmp_path):
+    parties, [address] = Parties.of(world, tmp_path), free_addresses(1)
+    host, port = address.split(":")
+    script, section = (
+        blocks("scale-out.md", language)[0].replace("scheduler.example", host).replace("8786", port)
+        for language in ("sh", "toml")
+    )
+    parties.edit("telco", **tomllib.loads(section))
+    with shell(script, parties.homes["telco"]) as commands:
+        assert commands.wait(60) == 0
+        parties.play()
+    assert parties.ranked().join(world.truth, on="id")["y"].mean() > 0.6

@@ -87,9 +87,11 @@ def connect(scheduler: str, tls: tuple[Path, Path, Path] | None) -> Iterator[lis
     except OSError:
         raise InputError(f"No Dask scheduler answers at {scheduler}. Start it first.") from None
     with client:
-        if not (addresses := sorted(client.nthreads())):
-            raise InputError(f"The Dask scheduler at {scheduler} has no workers. Start some.")
-        yield [Worker(client, address) for address in addresses]
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(f"The Dask scheduler at {scheduler} has no workers.") from None
+        yield [Worker(client, address) for address in sorted(client.nthreads())]
 
 
 def _is_loopback(host: str | None) -> bool:

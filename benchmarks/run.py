@@ -1,0 +1,55 @@
+"""Run benchmarks, and print one line of JSON for each result. With no name, run all that can be."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import features
+import quality
+import scale
+import versus
+import workloads
+from cases import simulate
+from made_up import shaped_case
+
+BENCHMARKS = {
+    **{
+        size: lambda given, folder, size=size: [versus.trees(size, given.peers, folder)]
+        for size in workloads.SIZES
+    },
+    "paillier": lambda given, folder: [versus.paillier(given.peers, folder)],
+    "alignment": lambda given, folder: [versus.alignment(given.peers, folder)],
+    "features": lambda given, folder: features.every_feature(given.peers, folder),
+    "quality": lambda given, folder: quality.public_sets(given.data, folder),
+    "paper": lambda given, folder: [quality.paper_settings(given.data, folder)],
+    "lists": lambda given, folder: quality.list_lengths(folder),
+    "growth": lambda given, folder: (scale.default_job(n, 20, folder) for n in (10**5, 10**6)),
+    "tallest": lambda given, folder: [scale.default_job(10**7, 20, folder)],
+    "widest": lambda given, folder: [scale.default_job(10**5, 2000, folder)],
+    "cluster": lambda given, folder: scale.worker_memory(folder),
+}
+NEED_DATA = {"quality", "paper"}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--peers", type=Path, help="the folder given to peers/install.sh")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    given = parser.parse_args()
+    given.peers = given.peers and given.peers.absolute()
+    possible = [name for name in BENCHMARKS if given.data or name not in NEED_DATA]
+    if impossible := set(given.names) - set(possible):
+        parser.error(f"unknown, or in need of --data: {', '.join(impossible)}")
+
+    with tempfile.TemporaryDirectory() as name:  # a first run compiles the kernels
+        simulate(shaped_case("numbers", 2000, 4, Path(name)), Path(name, "out"), trees=1)
+    for benchmark in given.names or possible:
+        with tempfile.TemporaryDirectory() as name:
+            for result in BENCHMARKS[benchmark](given, Path(name)):
+                print(json.dumps({"benchmark": benchmark} | result), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -51,7 +51,7 @@ def test_a_million_levels_train_in_bounded_memory_and_leave_small_columns_their_
     numbers = pl.int_range(1_000_000, eager=True)
     table, rows = table_of(many=numbers.cast(pl.String), few=(numbers % 50).cast(pl.String))
     weights, coding = weights_for(table, rows)
-    assert weights < 1_000_000
+    assert weights < 2_500_000
     assert coding.code_counts[1] == 51
 
 

@@ -6,7 +6,7 @@ import torch
 from deep_support import GROUPS, SIZE, make_learner, scramble
 
 from veilrank.errors import InputError
-from veilrank.learn.deep.catnn import VECTOR_SIZE, CatNN, attention_kernel_size
+from veilrank.learn.deep.catnn import CatNN, attention_kernel_size, vector_size
 from veilrank.learn.deep.learner import LearnerState, Predictor
 from veilrank.learn.deep.loss import taylor_loss
 from veilrank.learn.deep.stopping import PATIENCE, Epochs
@@ -22,9 +22,9 @@ def plain_catnn(network, codes):
     output, part, fields = linear + network.bias.item(), network.interactions, codes[network.fields]
     if (count := len(fields)) == 1:
         return output
-    e = np.zeros((count, count, VECTOR_SIZE))
+    e = np.zeros((count, count, vector_size(count)))
     for i in range(count):
-        own = vector_of(part.embeddings, i, fields[i]).reshape(count, VECTOR_SIZE)
+        own = vector_of(part.embeddings, i, fields[i]).reshape(count, vector_size(count))
         for j in range(count):
             e[i, j] = own[j]
             if part.kernel is not None:
@@ -33,6 +33,7 @@ def plain_catnn(network, codes):
                 e[i, j] /= 1 + np.exp(-convolved)
     pairs = itertools.combinations(range(count), 2)
     values = np.concatenate([e[i, j] * e[j, i] for i, j in pairs])
+    output += values.sum()
     for weight, bias in zip(part.layers.weights, part.layers.biases, strict=True):
         last = weight[0].numpy() @ values + bias[0, :, 0].numpy()
         values = np.maximum(last, 0)

@@ -7,9 +7,13 @@ from torch import Tensor, nn
 
 from veilrank.learn.deep.layers import CodeTable, Perceptrons, normal
 
-VECTOR_SIZE = 4
 HIDDEN = (64, 32)
 SPREAD = 0.01  # small, so that a level seen once or never adds next to no noise
+
+
+def vector_size(fields: int) -> int:
+    """Longer vectors rank better, but a row has fields^2 of them."""
+    return min(16, max(4, 800 // fields**2))
 
 
 def attention_kernel_size(fields: int) -> int:
@@ -17,7 +21,10 @@ def attention_kernel_size(fields: int) -> int:
 
 
 class Interactions(nn.Module):
-    """Field i has a vector e_ij for each field j. The products e_ij * e_ji feed deep layers."""
+    """Field i has a vector e_ij for each field j. The products e_ij * e_ji feed deep layers.
+
+    Their plain sum, a field-aware factorisation machine, is added to the layers' output.
+    """
 
     pairs: Tensor
     shifts: Tensor
@@ -26,8 +33,8 @@ class Interactions(nn.Module):
         super().__init__()
         count = len(code_counts)
         first, second = torch.triu_indices(count, count, 1)
-        self.embeddings = CodeTable(code_counts, count * VECTOR_SIZE, SPREAD, generator)
-        self.layers = Perceptrons(1, (len(first) * VECTOR_SIZE, *HIDDEN, 1), generator)
+        self.embeddings = CodeTable(code_counts, count * vector_size(count), SPREAD, generator)
+        self.layers = Perceptrons(1, (len(first) * vector_size(count), *HIDDEN, 1), generator)
         pairs = torch.cat([first * count + second, second * count + first])
         self.register_buffer("pairs", pairs, persistent=False)
 
@@ -39,13 +46,14 @@ class Interactions(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         count, rows = codes.shape
-        vectors = self.embeddings(codes).mT.contiguous().view(count, count, VECTOR_SIZE, rows)
+        vectors = self.embeddings(codes).mT.contiguous().view(count, count, -1, rows)
         if self.kernel is not None:
             convolution = (self.shifts @ self.kernel).expand(count, -1, -1)
             vectors = vectors * torch.bmm(convolution, vectors.mean(2)).sigmoid()[:, :, None]
         one, other = vectors.view(count * count, -1).index_select(0, self.pairs).chunk(2)
-        output: Tensor = self.layers((one * other).view(1, -1, rows))
-        return output.view(rows)
+        products = (one * other).view(1, -1, rows)
+        output: Tensor = self.layers(products).view(rows) + products.sum((0, 1))
+        return output
 
 
 class CatNN(nn.Module):

@@ -1,8 +1,9 @@
 """Training and running one party's sub-model, with plain arrays going in and out."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -22,8 +23,12 @@ Vector = Annotated[NDArray[np.float32], ArrayOf(np.float32)]
 
 ROWS_AT_ONCE = 2048
 AVERAGED_STEPS = 100
-# At the full rate, the tables that feed deep layers memorise rare values before those layers learn.
-TABLE_RATE = 0.3
+# At the full rate, these parts memorise rare levels before the linear term has learnt from them.
+RATE_FACTORS = {
+    "gbdt2nn.encodings": 0.3,
+    "interactions.embeddings": 0.6,
+    "interactions.layers": 0.1,
+}
 
 
 class Trained(Record):
@@ -47,12 +52,11 @@ def best_device() -> torch.device:
 
 
 def optimiser_for(model: torch.nn.Module, rate: float) -> torch.optim.Adam:
-    tables: list[Tensor] = []
-    others: list[Tensor] = []
+    weights: defaultdict[float, list[Tensor]] = defaultdict(list)
     for name, weight in model.named_parameters():
-        is_table = name.endswith(("embeddings.vectors", "encodings.vectors"))
-        (tables if is_table else others).append(weight)
-    groups: list[dict[str, Any]] = [{"params": others}, {"params": tables, "lr": TABLE_RATE * rate}]
+        factor = next((factor for part, factor in RATE_FACTORS.items() if part in name), 1.0)
+        weights[factor].append(weight)
+    groups = [{"params": alike, "lr": factor * rate} for factor, alike in weights.items()]
     return torch.optim.Adam(groups, rate, fused=True)
 
 

@@ -57,7 +57,7 @@ class Summer(Protocol):
     def add(self, piece: Ciphertext) -> None: ...
 
     def take_sums(self) -> Blocks:
-        """Return the batch just completed, summed. Axis 1 runs over M's rows."""
+        """Return the batch just completed. Sums of adjacent matrices may be joined on axis 1."""
 
 
 class Decryptor(Protocol):

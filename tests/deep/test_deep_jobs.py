@@ -138,6 +138,12 @@ def test_parties_with_one_column_or_one_kind_of_column_work(world, telco, shop, 
     assert auc_of(world, simulation(narrow, blend=False, **settings).run()) > 0.55
 
 
+def test_gbdt2nn_alone_refuses_a_teacher_without_splits(world):
+    words = replace(world, telco=world.telco["id", "plan"], shop=world.shop["id", "aisle"])
+    with pytest.raises(InputError, match="nothing to learn"):
+        simulation(words, parts="gbdt2nn", teacher_columns="numeric").run()
+
+
 def test_a_label_holder_may_bring_columns(world):
     own = world.telco.join(world.labelled, on="id", how="left")
     job = replace(simulation(world, blend=False), labels=own)

@@ -26,6 +26,11 @@ def test_a_stored_coding_gives_unseen_and_missing_values_the_shared_code():
     assert not inputs.numbers[0].any()
 
 
+def test_a_category_that_is_missing_in_all_training_rows_has_only_the_shared_code():
+    table, rows = table_of(plan=[None, None, "a"])
+    assert fit_coding(table, rows[:2]).apply(table, rows).codes.tolist() == [[RARE] * 3]
+
+
 @given(st.lists(st.none() | st.floats(-1e300, 1e300), min_size=1, max_size=30))
 def test_any_numbers_become_small_finite_inputs(values):
     table, rows = table_of(x=pl.Series(values, dtype=pl.Float64))

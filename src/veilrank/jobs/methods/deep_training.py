@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from veilrank.errors import InputError
 from veilrank.jobs.methods.boost import run_boosting
-from veilrank.jobs.methods.forest import sampling_seed
+from veilrank.jobs.methods.forest import count_splits, sampling_seed
 from veilrank.learn.boosting import Boosting, Margins, Sample, hold_out, tree_rules
 from veilrank.learn.deep.leaf_embedding import Targets
 from veilrank.learn.deep.loss import taylor_loss
@@ -59,8 +59,13 @@ def train_student(session: Session, trees: LabelHolderTrees, labels: RandomisedL
         numeric_only = settings.teacher_columns == "numeric"
         rules = tree_rules(settings).model_copy(update={"numeric_only": numeric_only})
         teacher = run_boosting(session, trees, "teacher trees", sample, held, rules)
-    trees.pause()
     taught = teacher.best.ensemble.trees if teacher else ()
+    if settings.parts == "gbdt2nn" and not count_splits(taught):
+        raise InputError(
+            "The teacher's trees found no split, so GBDT2NN has nothing to learn. "
+            'Set parts to "both", or teacher_columns to "all".'
+        )
+    trees.pause()
     targets = distil.as_label_holder(session, taught, labels.positive, training)
 
     networks = LabelHolderNetworks(session)

@@ -98,9 +98,8 @@ class Learner:
         """Take one step, given all parties' summed outputs minus the targets."""
         self._optimiser.zero_grad()
         weights = residual_weights(epoch, *self._design.read_out.shape) / len(residuals)
-        if self._outputs.requires_grad:  # not with GBDT2NN alone and a teacher that never split
-            slopes = torch.from_numpy(residuals * weights).to(self._outputs.device)
-            torch.autograd.backward(self._outputs, slopes)
+        slopes = torch.from_numpy(residuals * weights).to(self._outputs.device)
+        torch.autograd.backward(self._outputs, slopes)
         self._step()
 
     @torch.no_grad()

@@ -1,7 +1,6 @@
 """A job's files on disk, the truth about its candidates, and ways to run and judge it."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -57,16 +56,25 @@ def write_case(folder, parties, y, known, labelled, categorical=()):
     return Case(folder / "labels.csv", features, folder / "truth.csv", label, list(categorical))
 
 
+# A child's peak memory starts from its parent's, so a small process stands in between.
+_MEASURE = """
+import os, sys
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
+print(usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+
+
 def timed(*commands):
     """Run these commands at once; return the wall time and the sum of their peak memories."""
     start, peak = time.perf_counter(), 0
-    running = [subprocess.Popen(list(map(str, c)), stdout=subprocess.DEVNULL) for c in commands]
-    for process in running:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
+    measured = ([sys.executable, "-S", "-c", _MEASURE, *map(str, each)] for each in commands)
+    for process in [subprocess.Popen(each, stdout=subprocess.PIPE) for each in measured]:
+        peak += int(process.communicate()[0]) / 1024
         if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, process.args)
-        peak += usage.ru_maxrss / 1024
+            raise subprocess.CalledProcessError(process.returncode, process.args[4:])
     return {"wall_s": round(time.perf_counter() - start, 2), "peak_mb": round(peak)}
 
 

@@ -1,7 +1,6 @@
 """The code on docs/python.md and docs/results.md, run as it stands there."""
 
 import json
-import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,20 +8,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from pages import blocks, text_of
 from support import QUICK
 
 import veilrank as api
 from veilrank.jobs import recommendations
 from veilrank.jobs.local_parties import lay_out
 
-DOCS = Path(__file__).parents[2] / "docs"
 TEXTS = "job marital education default housing loan contact month day_of_week poutcome"
 NUMBERS = "age duration campaign pdays previous emp.var.rate cons.price.idx cons.conf.idx euribor3m"
-
-
-def blocks(page, language):
-    text = (DOCS / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +73,7 @@ def test_the_results_page_names_every_summary_key_and_its_command_works(
     monkeypatch.setattr(recommendations, "XLSX_ROWS_UNASKED", 0)
     for party, result in world.simulation("boost").run().items():
         result.write(Path("results", party))
-    page = (DOCS / "results.md").read_text(encoding="utf-8")
+    page = text_of("results.md")
     for path in Path("results").glob("*/summary.json"):
         summary = json.loads(path.read_text(encoding="utf-8"))
         keys = [*summary, *summary["seconds"], *summary.get("validation", ())]

@@ -1,19 +1,18 @@
 """Whole simulations on files as they come."""
 
 import gzip
-import re
 import shlex
 from pathlib import Path
 
 import polars as pl
 import pytest
+from pages import blocks
 from support import QUICK
 
 from veilrank.config.job import Role
 from veilrank.jobs.simulation import Simulation, party_names
 
 SETTINGS = [word for item in QUICK.items() for word in ("--set", "{}={}".format(*item))]
-PAGE = Path(__file__).parents[2] / "docs" / "files.md"
 
 
 @pytest.fixture
@@ -126,8 +125,8 @@ def test_the_manuals_command_runs(world, veilrank, tmp_path, monkeypatch):
     monkeypatch.chdir(world.write(tmp_path))
     world.telco.rename({"id": "msisdn"}).write_csv("telco.csv")
     Path("stop.csv").write_text("id\nP000001\n")
-    (command,) = re.findall(r"(?s)```sh\n(.*?)```", PAGE.read_text(encoding="utf-8"))
+    (command,) = blocks("files.md", "sh")
     status, printed = veilrank(*shlex.split(command.replace("\\\n", ""))[1:], *SETTINGS)
     assert status == 0, printed
-    (shown,) = re.findall(r"(?s)```console\n(.*?)```", PAGE.read_text(encoding="utf-8"))
+    (shown,) = blocks("files.md", "console")
     assert shown in printed

@@ -19,7 +19,6 @@ from veilrank.jobs.methods.registry import method_for
 from veilrank.storage import Archive
 from veilrank.tables.binning import TableBins
 from veilrank.tables.load import load_labels, load_opt_outs
-from veilrank.version import __version__
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,8 @@ def load_inputs(
     exact, instead = job.settings.case_sensitive_ids, scoring or Scoring()
     # A resumed run does not align again, so the limits that alignment enforces count too.
     limits = json.dumps([own.policy.min_rows, own.policy.min_group])
-    texts = __version__, job.model_dump_json(), own.table.model_dump_json(), limits
+    # Without defaults, so that a checkpoint still fits after a release adds a setting.
+    texts = *(each.model_dump_json(exclude_defaults=True) for each in (job, own.table)), limits
     parts, inputs = [text.encode() for text in texts], PartyInputs()
 
     opt_outs = Texts.of([])

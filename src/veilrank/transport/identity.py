@@ -22,6 +22,7 @@ from veilrank.storage import write_private
 
 TLS_NAME = "party.veilrank.invalid"  # the same for all: the pin says who it is, not a host name
 _LIFETIME = timedelta(days=3650)
+_HEADING, _FORMAT = b"Veilrank key, format ", b"1"  # PEM readers skip text before the key
 _CLOCK_SKEW = timedelta(days=2)
 
 
@@ -97,6 +98,9 @@ class Identity:
         if not path.is_file():
             raise InputError(f"There is no key at {path}. Make one with `veilrank init`.")
         pem = path.read_bytes()
+        heading = pem.partition(b"\n")[0]
+        if heading.startswith(_HEADING) and heading.removeprefix(_HEADING).strip() != _FORMAT:
+            raise InputError(f"{path} was written by a newer Veilrank. Upgrade to open it.")
         try:
             key, certificate = load_pem_private_key(pem, None), Certificate.from_pem(pem)
             if not isinstance(key, ec.EllipticCurvePrivateKey):
@@ -113,4 +117,4 @@ class Identity:
 
     def write(self, path: Path) -> None:
         """One file holds both, so that no crash can leave a key with another's certificate."""
-        write_private(path, self.key_pem + self.certificate.pem)
+        write_private(path, _HEADING + _FORMAT + b"\n" + self.key_pem + self.certificate.pem)

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from veilrank.jobs import recommendations
+from veilrank.jobs.output import recommendations
 from veilrank.jobs.simulation import Simulation
 
 PEOPLE = 2000

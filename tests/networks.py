@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from support import BANK, SHOP, TELCO
 
-from veilrank.jobs.local_parties import free_addresses
+from veilrank.jobs.deployed.local_parties import free_addresses
 from veilrank.messaging.link import Halt
 from veilrank.transport.identity import Identity
 from veilrank.transport.network import Network, Plan

@@ -10,9 +10,9 @@ import tomli_w
 from networks import in_background
 from support import QUICK
 
-from veilrank.jobs.local_parties import lay_out
-from veilrank.jobs.party import play_party
-from veilrank.jobs.result_folder import RESULT_NAMES
+from veilrank.jobs.deployed.local_parties import lay_out
+from veilrank.jobs.deployed.party import play_party
+from veilrank.jobs.output.result_folder import RESULT_NAMES
 from veilrank.protocols.session import Watcher
 
 SMALL_WORLD = {"min_rows": 100, "min_group": 10}

@@ -12,7 +12,7 @@ from veilrank.crypto.randomness import Randomness
 from veilrank.crypto.texts import Texts
 from veilrank.errors import InputError, VeilrankError
 from veilrank.jobs.methods import deep
-from veilrank.jobs.results import by_party
+from veilrank.jobs.output.results import by_party
 from veilrank.jobs.runner import play_all, play_for
 from veilrank.jobs.simulation import sessions_in_memory
 from veilrank.learn import metrics

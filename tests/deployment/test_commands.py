@@ -7,8 +7,8 @@ from parties import Parties, edit
 from support import make_world
 
 from veilrank.jobs import demo
-from veilrank.jobs.deployment import Deployment
-from veilrank.jobs.estimates import estimate
+from veilrank.jobs.deployed.deployment import Deployment
+from veilrank.jobs.deployed.estimates import estimate
 
 
 def test_init_keeps_what_is_there_and_users_text_stays_text(veilrank, tmp_path):

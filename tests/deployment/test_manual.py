@@ -9,7 +9,7 @@ from support import make_world
 
 from veilrank.config.files import ClusterOptions, Contact, JobFile, NetworkOptions, PartyFile
 from veilrank.config.policy import Policy
-from veilrank.jobs.local_parties import free_addresses
+from veilrank.jobs.deployed.local_parties import free_addresses
 
 PAGE = "deployment.md"
 

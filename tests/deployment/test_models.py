@@ -10,9 +10,9 @@ from parties import Parties, edit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from veilrank.errors import InputError, Reason
-from veilrank.jobs.founding import read_label_secret
+from veilrank.jobs.deployed.founding import read_label_secret
+from veilrank.jobs.deployed.party_inputs import Scoring
 from veilrank.jobs.outcomes import FeatureOutcome, LabelOutcome
-from veilrank.jobs.party_inputs import Scoring
 
 
 def test_one_class_is_refused_before_anyone_is_called(world, tmp_path):

@@ -10,9 +10,9 @@ from networks import eventually
 from parties import Parties, edit
 
 from veilrank.errors import StoppedError
-from veilrank.jobs.deployment import LABEL_SECRET_FILE, Deployment
-from veilrank.jobs.founding import ensure_keys
-from veilrank.jobs.party_inputs import load_inputs
+from veilrank.jobs.deployed.deployment import LABEL_SECRET_FILE, Deployment
+from veilrank.jobs.deployed.founding import ensure_keys
+from veilrank.jobs.deployed.party_inputs import load_inputs
 from veilrank.messaging import codec
 from veilrank.messaging.peer import Peer
 

@@ -6,8 +6,8 @@ from parties import Notes, Parties, edit
 from sklearn.metrics import roc_auc_score
 
 from veilrank.errors import Reason
-from veilrank.jobs.deployment import Deployment
-from veilrank.jobs.local_parties import free_addresses
+from veilrank.jobs.deployed.deployment import Deployment
+from veilrank.jobs.deployed.local_parties import free_addresses
 from veilrank.transport import network
 
 DEEP = {"methods": ["deep"], "label_epsilon": 4}

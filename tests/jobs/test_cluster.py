@@ -14,9 +14,9 @@ from veilrank.crypto.randomness import Randomness
 from veilrank.errors import InputError, VeilrankError
 from veilrank.jobs import models
 from veilrank.jobs.cluster.source import open_cluster_source
+from veilrank.jobs.deployed.local_parties import free_addresses
 from veilrank.jobs.inputs import FeatureInput
-from veilrank.jobs.local_parties import free_addresses
-from veilrank.jobs.results import by_party
+from veilrank.jobs.output.results import by_party
 from veilrank.jobs.runner import play_all, play_for
 from veilrank.jobs.simulation import sessions_in_memory
 from veilrank.messaging import codec

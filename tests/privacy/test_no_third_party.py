@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from veilrank.jobs.results import write_all
+from veilrank.jobs.output.results import write_all
 from veilrank.jobs.simulation import Simulation
 
 ALONE = {"coordinator": "label-holder"}

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import QUICK
 
-from veilrank.jobs.results import write_all
+from veilrank.jobs.output.results import write_all
 from veilrank.jobs.simulation import Simulation
 
 NAMES = "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"

@@ -13,7 +13,7 @@ from support import QUICK
 
 from veilrank.jobs.disclosure import disclosures
 from veilrank.jobs.outcomes import LabelOutcome
-from veilrank.jobs.results import write_all
+from veilrank.jobs.output.results import write_all
 from veilrank.jobs.simulation import Simulation
 from veilrank.report.blocks import percent, size
 from veilrank.report.charts import Axis

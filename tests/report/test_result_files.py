@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from veilrank.cli.xlsx import xlsx
 from veilrank.errors import InputError
-from veilrank.jobs import recommendations
-from veilrank.jobs.results import PartyResult, write_all
+from veilrank.jobs.output import recommendations
+from veilrank.jobs.output.results import PartyResult, write_all
 
 FORMULAS = [
     "=1+1",

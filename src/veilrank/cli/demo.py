@@ -17,7 +17,7 @@ def demo(folder: Path, method: str | None, overwrite: bool) -> None:
     """Make up three companies' files, and run the whole job on them."""
     from veilrank.cli.display import TerminalWatcher, console
     from veilrank.jobs.demo import BANK, other_parties, prepare
-    from veilrank.jobs.deployment import Deployment
+    from veilrank.jobs.deployed.deployment import Deployment
     from veilrank.messaging.link import Halt
 
     if method == "deep":
@@ -33,7 +33,9 @@ def demo(folder: Path, method: str | None, overwrite: bool) -> None:
         else f"Running the edited files in {folder} as they are."
     )
     with other_parties(folder, overwrite, halt := Halt()), TerminalWatcher() as watcher:
-        from veilrank.jobs.party import play_party  # slow to import, so the others start first
+        from veilrank.jobs.deployed.party import (
+            play_party,  # slow to import, so the others start first
+        )
 
         result = play_party(folder / BANK, watcher=watcher, overwrite=overwrite, halt=halt)
 

@@ -15,7 +15,7 @@ from veilrank.config.job import Role
 from veilrank.errors import InputError
 from veilrank.jobs import models
 from veilrank.jobs.frames import as_source, is_pandas, to_pandas
-from veilrank.jobs.results import PartyResult, refuse_earlier_result, write_all
+from veilrank.jobs.output.results import PartyResult, refuse_earlier_result, write_all
 from veilrank.jobs.simulation import Simulation
 from veilrank.protocols.session import Watcher
 from veilrank.storage import Archive
@@ -189,7 +189,7 @@ def play(
     party_file: Where, *, overwrite: bool = False, watcher: Watcher | None = None
 ) -> Result[pl.DataFrame]:
     """Play one party of a real job and write its results, as `veilrank run` does."""
-    from veilrank.jobs.party import play_party
+    from veilrank.jobs.deployed.party import play_party
 
     result = play_party(Path(party_file), watcher=watcher or _LogWatcher(), overwrite=overwrite)
     return Result(result, as_pandas=False)
@@ -207,8 +207,8 @@ def play_scoring(
     watcher: Watcher | None = None,
 ) -> Result[pl.DataFrame]:
     """Play one party in ranking new rows. The paths are the options of `veilrank score`."""
-    from veilrank.jobs.party import play_party
-    from veilrank.jobs.party_inputs import Scoring
+    from veilrank.jobs.deployed.party import play_party
+    from veilrank.jobs.deployed.party_inputs import Scoring
 
     paths = {
         "model": model,

@@ -11,8 +11,8 @@ from typing import Any
 from veilrank.crypto.randomness import digest
 from veilrank.errors import InputError, Reason, VeilrankError
 from veilrank.jobs.demo_data import write_demo_files
-from veilrank.jobs.deployment import PARTY_FILE, Deployment
-from veilrank.jobs.local_parties import JOB_FILE, lay_out
+from veilrank.jobs.deployed.deployment import PARTY_FILE, Deployment
+from veilrank.jobs.deployed.local_parties import JOB_FILE, lay_out
 from veilrank.messaging.link import Halt
 
 BANK, PARTNERS = "bank", ("telco", "shop")

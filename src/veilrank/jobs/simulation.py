@@ -20,7 +20,7 @@ from veilrank.errors import InputError
 from veilrank.jobs import models
 from veilrank.jobs.inputs import FeatureInput, LabelInput, LabelPrivacy, LocalSource
 from veilrank.jobs.loading import load_for_part
-from veilrank.jobs.results import PartyResult, by_party
+from veilrank.jobs.output.results import PartyResult, by_party
 from veilrank.jobs.runner import peers_of, play_all, play_for
 from veilrank.jobs.simulation_settings import SimulationSettings
 from veilrank.messaging.link import Halt

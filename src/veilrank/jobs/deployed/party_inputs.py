@@ -11,8 +11,8 @@ from veilrank.crypto.randomness import digest
 from veilrank.crypto.texts import Texts
 from veilrank.errors import InputError, Reason
 from veilrank.jobs import models
-from veilrank.jobs.deployment import Deployment
-from veilrank.jobs.founding import read_label_secret
+from veilrank.jobs.deployed.deployment import Deployment
+from veilrank.jobs.deployed.founding import read_label_secret
 from veilrank.jobs.inputs import FeatureInput, FeatureSource, LabelInput, LabelPrivacy, LocalSource
 from veilrank.jobs.loading import load_for_part
 from veilrank.jobs.methods.registry import method_for

@@ -12,11 +12,12 @@ import polars as pl
 
 from veilrank.config.job import Job, Role
 from veilrank.errors import InputError
-from veilrank.jobs import models, recommendations
+from veilrank.jobs import models
 from veilrank.jobs.disclosure import disclosures
 from veilrank.jobs.outcomes import FeatureOutcome, LabelOutcome, Outcome
-from veilrank.jobs.report_facts import feature_facts, label_facts
-from veilrank.jobs.result_folder import REPORT, RESULT_NAMES, SUMMARY, replace_results
+from veilrank.jobs.output import recommendations
+from veilrank.jobs.output.report_facts import feature_facts, label_facts
+from veilrank.jobs.output.result_folder import REPORT, RESULT_NAMES, SUMMARY, replace_results
 from veilrank.jobs.runner import Played
 from veilrank.report.facts import Facts, FeatureFacts, LabelFacts
 from veilrank.storage import MODEL, Archive

@@ -10,7 +10,7 @@ from veilrank.config.files import FORMAT, Contact, PartyFile, read_file
 from veilrank.config.policy import Policy
 from veilrank.crypto.randomness import Randomness
 from veilrank.errors import InputError
-from veilrank.jobs.deployment import KEY_FILE, LABEL_SECRET_FILE, PARTY_FILE
+from veilrank.jobs.deployed.deployment import KEY_FILE, LABEL_SECRET_FILE, PARTY_FILE
 from veilrank.records import Record
 from veilrank.storage import Archive, Format, write_private
 from veilrank.transport.identity import Identity

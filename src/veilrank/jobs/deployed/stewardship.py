@@ -5,10 +5,10 @@ import threading
 from pathlib import Path
 
 from veilrank.errors import InputError, Reason
-from veilrank.jobs.deployment import RECORD_FILE, Deployment
-from veilrank.jobs.ledger import Ledger
-from veilrank.jobs.result_folder import SUMMARY
-from veilrank.jobs.results import refuse_earlier_result
+from veilrank.jobs.deployed.deployment import RECORD_FILE, Deployment
+from veilrank.jobs.deployed.ledger import Ledger
+from veilrank.jobs.output.result_folder import SUMMARY
+from veilrank.jobs.output.results import refuse_earlier_result
 from veilrank.protocols.session import Steward
 
 

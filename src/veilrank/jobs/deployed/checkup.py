@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from veilrank.config.job import RoleKind
 from veilrank.errors import InputError
-from veilrank.jobs import estimates
-from veilrank.jobs.deployment import Deployment
+from veilrank.jobs.deployed import estimates
+from veilrank.jobs.deployed.deployment import Deployment
+from veilrank.jobs.deployed.party_inputs import Scoring, load_inputs
+from veilrank.jobs.deployed.stewardship import PolicySteward
 from veilrank.jobs.disclosure import disclosures
 from veilrank.jobs.inputs import LabelInput
-from veilrank.jobs.party_inputs import Scoring, load_inputs
-from veilrank.jobs.stewardship import PolicySteward
 from veilrank.messaging.link import Halt
 from veilrank.protocols.terms import require_same_terms
 from veilrank.tables.profile import TableProfile

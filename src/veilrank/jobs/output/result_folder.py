@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from veilrank.jobs.recommendations import CSV, XLSX
+from veilrank.jobs.output.recommendations import CSV, XLSX
 
 MODEL_FOLDER, REPORT = "model", "report.html"
 SUMMARY = "summary.json"  # taken out first and put in last, so a folder that has it is complete

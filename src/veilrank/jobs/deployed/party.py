@@ -8,12 +8,12 @@ from veilrank.config.job import Role
 from veilrank.crypto.pinned_keys import PinnedKeys
 from veilrank.crypto.randomness import Randomness
 from veilrank.errors import InputError, Reason, VeilrankError
-from veilrank.jobs.deployment import Deployment
-from veilrank.jobs.party_inputs import Scoring, load_inputs
-from veilrank.jobs.result_folder import MODEL_FOLDER
-from veilrank.jobs.results import PartyResult
+from veilrank.jobs.deployed.deployment import Deployment
+from veilrank.jobs.deployed.party_inputs import Scoring, load_inputs
+from veilrank.jobs.deployed.stewardship import PolicySteward, finished_run
+from veilrank.jobs.output.result_folder import MODEL_FOLDER
+from veilrank.jobs.output.results import PartyResult
 from veilrank.jobs.runner import peers_of, play_all, play_for
-from veilrank.jobs.stewardship import PolicySteward, finished_run
 from veilrank.messaging.link import Halt
 from veilrank.protocols.checkpoint_store import CheckpointStore
 from veilrank.protocols.session import Session, Watcher

@@ -10,7 +10,7 @@ import tomli_w
 
 from veilrank.config.files import FORMAT
 from veilrank.config.job import Job
-from veilrank.jobs.founding import contact_of, ensure_keys, write_party_file
+from veilrank.jobs.deployed.founding import contact_of, ensure_keys, write_party_file
 
 JOB_FILE = "job.toml"
 

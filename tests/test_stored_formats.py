@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote, from made-up data and throwaway keys. Never write them anew."""
+"""Files that releases wrote, from made-up data and throwaway keys. Never write them anew."""
 
 import shutil
 from pathlib import Path

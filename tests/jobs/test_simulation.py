@@ -3,6 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from parties import Notes
 from sklearn.metrics import roc_auc_score
 
 
@@ -54,3 +55,19 @@ def test_the_command_writes_each_party_its_own_folder(world, veilrank, tmp_path)
         assert {"align", "setup", "train", "total"} <= set(summary["seconds"])
         assert ("trees" in summary) == (party == "bank")
         assert (out / party / "recommendations.csv").exists() == (party == "bank")
+
+
+@pytest.mark.parametrize("cipher", ["lattice", "paillier"])
+def test_a_partner_whose_columns_do_not_vary_among_the_shared_people_just_adds_nothing(
+    world, cipher
+):
+    simulation = world.simulation("boost", trees=1, depth=2, cipher=cipher, key_bits=2048)
+    shared = pl.col("id").is_in(world.truth["id"].implode())
+    simulation.features["shop"] = world.shop.select("id", member=shared)
+    assert simulation.run()["bank"].summary["gain_shares"] == {"telco": 1.0, "shop": 0.0}
+
+
+def test_too_few_people_for_any_split_is_said(world):
+    few = [world.truth.filter(pl.col("y") == y).head(2) for y in (0, 1)]
+    world.simulation("boost", labels=pl.concat(few)).run(notes := Notes())
+    assert "all scores are equal" in notes.text

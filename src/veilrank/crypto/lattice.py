@@ -173,7 +173,7 @@ class LatticeSummer:
         self._sums[:] = 0
         blinded = self._blinded.take(self._vectors)
         c = ring.round_to_message(low + blinded[:, 0], high + blinded[:, 1])
-        return np.ascontiguousarray(c).view(np.uint32).reshape(self._vectors, -1, 2)
+        return np.ascontiguousarray(c).view(np.uint32).reshape(*c.shape, 2)
 
     def _collect(self, leave: int) -> None:
         while len(self._tasks) > leave:
@@ -193,14 +193,13 @@ class LatticeSummer:
 
 def _blinding_products(blinding: NDArray[np.int8], b0: NDArray[np.float64]) -> NDArray[np.int64]:
     """Return R b0 as (vector, low or high, row of M)."""
-    low, middle, top = ring.exact_product(blinding, b0).T.reshape(LIMBS, SECRETS_AT_ONCE, -1)
+    low, middle, top = np.split(ring.exact_product(blinding, b0).T, LIMBS)
     return np.stack([low, middle + (top << 32)], axis=1)
 
 
 def _hint_products(hint: Blocks, secrets: NDArray[np.float64]) -> NDArray[np.int64]:
     """Return round(H s / Delta) as (vector, row of M)."""
-    products = ring.exact_product(hint.reshape(-1, N), secrets)
-    low, middle, top = products.reshape(LIMBS, -1, SECRETS_AT_ONCE)
+    low, middle, top = np.split(ring.exact_product(hint.reshape(-1, N), secrets), LIMBS)
     return ring.round_to_message(low, middle + (top << 32)).T
 
 

@@ -12,15 +12,21 @@ from veilrank.crypto.ring import HALF, LIMBS, Limbs, N, Spectra
 BATCH = LANES // 2  # a 96-bit value needs two lanes: its low limb, and its upper 64 bits
 _TILE_ROWS = 256  # 16 KB of lanes, which stay in the first-level cache
 _BLOCKS_AT_ONCE = 4
+_BLOCKS_PER_SUBTOTAL = 192
 
 
 def times_public(matrix: BinMatrix, bins: slice, conjugates: Spectra, total: Spectra) -> None:
     """Add these rows of M G to `total`, given the conjugate spectra of G's blocks."""
     columns, codes = matrix.column_of_bin[bins], matrix.code_of_bin[bins]
+    subtotal = np.zeros_like(total)
     for blocks in slices(len(conjugates), _BLOCKS_AT_ONCE):
         twisted = np.empty((len(columns), blocks.stop - blocks.start, HALF), np.complex128)
         _fold_indicators(matrix.codes, columns, codes, blocks.start, ring.TWIST, twisted)
-        _multiply_add(ring.transform(twisted), conjugates[blocks], total)
+        _multiply_add(ring.transform(twisted), conjugates[blocks], subtotal)
+        # One running sum would gather too much rounding error over a hundred million rows.
+        if blocks.stop % _BLOCKS_PER_SUBTOTAL == 0 or blocks.stop == len(conjugates):
+            total += subtotal
+            subtotal[:] = 0
 
 
 @kernel

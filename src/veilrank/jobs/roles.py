@@ -52,6 +52,10 @@ def play_label_holder(session: Session, given: LabelInput) -> LabelOutcome:
     if given.model is None:
         ranking = method.train(session, row_groups)
         _sign(session, ranking.model)
+        if ranking.scores.min() == ranking.scores.max():
+            session.watcher.note(
+                "Training found no pattern: all scores are equal, in random order."
+            )
     else:
         with session.stage("score"):
             ranking = method.score(session, given.model, rows)

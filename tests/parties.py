@@ -47,7 +47,9 @@ class Parties:
         own["bank"] = {"labels": "../bank.csv"}
         if method != "pu":
             own["bank"] = {"labels": "../labelled.csv", "table": {"label": "y"}}
-        own = {party: common | content for party, content in (own | {"coordinator": {}}).items()}
+        if settings.get("coordinator") != "label-holder":
+            own["coordinator"] = {}
+        own = {party: common | content for party, content in own.items()}
         shared = {"label_holder": "bank", "feature_holders": ["telco", "shop"]} | dict(job)
         shared["settings"] = QUICK | {"method": method, "top": 50} | settings
         return cls(folder, lay_out(folder, shared, own))

@@ -4,7 +4,7 @@ from support import make_job
 
 from veilrank.config.policy import Policy
 from veilrank.errors import InputError, Reason
-from veilrank.jobs import party as party_module
+from veilrank.jobs.deployed import party as party_module
 from veilrank.jobs.deployed.deployment import Deployment
 from veilrank.jobs.deployed.ledger import Ledger
 from veilrank.jobs.deployed.stewardship import PolicySteward

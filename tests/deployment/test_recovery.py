@@ -49,8 +49,15 @@ def test_a_failure_at_each_kind_of_message_stops_all_and_writes_nothing(world, t
     small = {"rounds": 1, "trees": 1, "depth": 1, "bins": 2, "epochs": 1}
     policy = {"methods": ["pu", "deep"], "recipients": ["bank", "shop"], "label_epsilon": 4}
     job, tried = {"deliver_to": ["bank", "shop"]}, set()
-    for method, scoring in (("pu", False), ("pu", True), ("deep", False)):
-        parties = Parties.of(world, tmp_path / method, method, job, policy, **small)
+    policy["allow_no_third_party"] = True
+    for name, method, scoring, settings in (
+        ("pu", "pu", False, {}),
+        ("pu", "pu", True, {}),
+        ("deep", "deep", False, {}),
+        ("curve", "pu", False, {"coordinator": "label-holder"}),
+        ("paillier", "deep", False, {"cipher": "paillier", "key_bits": 2048, "parts": "catnn"}),
+    ):
+        parties = Parties.of(world, tmp_path / name, method, job, policy, **small | settings)
         out = "scores" if scoring else "results"
         wire.fail_at(None)
         parties.play(scoring=scoring)
@@ -70,6 +77,7 @@ def test_a_failure_at_each_kind_of_message_stops_all_and_writes_nothing(world, t
         wire.fail_at(None)
         parties.play(scoring=scoring)
     assert {"Hello", "Ciphertext", "SaveNow", "Questions", "Residuals", "Done"} <= tried
+    assert {"BlindedPoints", "RowTags", "EncryptedOutputs", "DecryptedSum"} <= tried
 
 
 @pytest.fixture

@@ -140,7 +140,8 @@ def test_an_earlier_result_is_replaced_only_when_asked(world, tmp_path):
     assert parties.play()["bank"].summary["run_id"] == first
     errors = parties.attempt({"bank": {"overwrite": True}})
     assert all(error.reason.is_refusal for error in errors.values())
-    assert "earlier result" in str(errors["coordinator"])
+    # Three parties hold one, and the first to say so stops the others.
+    assert any("earlier result" in str(error) for error in errors.values())
     edit(tmp_path / "job.toml", settings={"trees": 2})
     assert "--overwrite" in str(parties.start("telco").exception(20))
     assert written == {path: path.stat().st_mtime_ns for path in parties.result_files()}

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from veilrank.compute import slices
 from veilrank.errors import InputError
@@ -81,9 +82,8 @@ class Learner:
         self._weights: list[Tensor] = list(self.model.parameters())
         self._averages: list[Tensor] = list(self._averaged.parameters())
         self._optimiser = optimiser_for(self.model, rate)
-        for (
-            weight
-        ) in self._weights:  # as Adam would at its first step, so that `resume` can fill it
+        # As Adam would at its first step, so that `resume` can fill it.
+        for weight in self._weights:
             moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
             self._optimiser.state[weight] = moments | {"step": weight.new_zeros(())}
         self._steps, self._best = 0, _flat(self._weights)
@@ -107,7 +107,8 @@ class Learner:
         self._optimiser.step()
         self._steps += 1
         share = max(1 / AVERAGED_STEPS, 4 / (3 + self._steps))
-        torch._foreach_lerp_(self._averages, self._weights, share)
+        average = get_ema_multi_avg_fn(1 - share)  # type: ignore[no-untyped-call]
+        average(self._averages, self._weights, self._steps)
 
     def predict(self, rows: Indices) -> Vector:
         return _predict(self._averaged, self._inputs, rows)

@@ -254,3 +254,16 @@ def test_limits_are_refused(read, monkeypatch, tmp_path):
     monkeypatch.setattr(table, "MAX_COLUMNS", 6)
     with refused("7 columns, and the limit is 6"):
         read.features(CLEAN)
+
+
+def test_a_stray_value_in_a_sheets_far_corner_is_refused_but_a_format_is_not(read, tmp_path):
+    def workbook(value):
+        with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["id", "x", "y"])
+            sheet.write("XFD1048576", value, book.add_format({"bold": True}))
+        return tmp_path / "book.xlsx"
+
+    assert texts(read.labels(workbook(None)).ids.written) == ["x", "y"]
+    with refused("values as far as XFD1048576"):
+        read.labels(workbook("stray"))

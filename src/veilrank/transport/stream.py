@@ -1,9 +1,10 @@
 """A link over one two-way stream of frames, whatever carries them.
 
-Each frame starts with its kind and a number. A message of any size is cut into DATA frames. The
-sender stops once the receiver holds a window of unread bytes, and goes on when CREDIT says that
-some were read. So the stream itself is never held up, and an ABORT always gets through. Each side
-ends with BYE or ABORT; a stream that ends with neither was lost.
+Each part of a frame starts with its kind and a number. A long message is cut into DATA parts that
+have a frame each. Short ones that wait together share a frame, since each frame costs several
+switches between threads. The sender stops once the receiver holds a window of unread bytes, and
+goes on when CREDIT says that some were read. So the stream itself is never held up, and an ABORT
+always gets through. Each side ends with BYE or ABORT; a stream that ends with neither was lost.
 """
 
 import struct
@@ -11,6 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
+from itertools import chain
 
 import numpy as np
 
@@ -19,7 +21,8 @@ from veilrank.messaging.codec import MAX_MESSAGE_BYTES
 from veilrank.messaging.link import MAILBOX_BYTES, Halt, Mailbox
 
 HEAD = struct.Struct("<QQ")  # 16 bytes, which keeps the arrays behind it aligned
-FRAME_BYTES = 1 << 20
+FRAME_BYTES = 2 << 20  # a piece of ciphertext fits, and is used where it arrives
+_BULK_BYTES = 1 << 20
 _CREDIT_STEP = MAILBOX_BYTES // 4
 _WINDOW = MAILBOX_BYTES + _CREDIT_STEP  # never less room than a link in memory has
 
@@ -73,7 +76,7 @@ class StreamLink:
             self._no_more.trigger(*self._halt.cause)
 
     def frames(self) -> Iterator[bytes]:
-        while (frame := self._next_frame()) is not None:
+        while frame := self._next_frame():
             yield b"".join(frame)
         if self._halt.cause is None:
             yield HEAD.pack(Frame.BYE, 0)
@@ -81,23 +84,30 @@ class StreamLink:
             party, reason = self._halt.cause
             yield HEAD.pack(Frame.ABORT, 0) + f"{reason.name} {party}".encode()
 
-    def _next_frame(self) -> tuple[bytes, bytes | memoryview] | None:
+    def _next_frame(self) -> list[bytes | memoryview]:
         with self._changed:
             self._changed.wait_for(
                 lambda: self._outbox or self._credit_due >= _CREDIT_STEP or self._closing
             )
             if self._credit_due >= _CREDIT_STEP:
                 credit, self._credit_due = self._credit_due, 0
-                return HEAD.pack(Frame.CREDIT, credit), b""
+                return [HEAD.pack(Frame.CREDIT, credit)]
             # Bulk that nobody will use must not keep an abort waiting on a slow line.
-            if not self._outbox or (self._halt.cause and len(self._outbox[0]) > FRAME_BYTES):
-                return None
-            message, start = self._outbox[0], self._offset
-            self._offset += FRAME_BYTES
-            if self._offset >= len(message):
-                self._outbox.popleft()
-                self._offset = 0
-            return HEAD.pack(Frame.DATA, len(message)), message[start : start + FRAME_BYTES]
+            if not self._outbox or (self._halt.cause and len(self._outbox[0]) > _BULK_BYTES):
+                return []
+            room = FRAME_BYTES - len(self._outbox[0])
+            frame = self._next_part()
+            while self._outbox and (room := room - HEAD.size - len(self._outbox[0])) >= 0:
+                frame += self._next_part()
+            return frame
+
+    def _next_part(self) -> list[bytes | memoryview]:
+        message, start = self._outbox[0], self._offset
+        self._offset += FRAME_BYTES
+        if self._offset >= len(message):
+            self._outbox.popleft()
+            self._offset = 0
+        return [HEAD.pack(Frame.DATA, len(message)), message[start : start + FRAME_BYTES]]
 
     def read(self, frames: Iterable[bytes]) -> None:
         """Take in the peer's frames, up to its last."""
@@ -117,8 +127,7 @@ class StreamLink:
 
     def _read_to_last(self, frames: Iterable[bytes]) -> tuple[str, Reason] | None:
         message, filled = np.empty(0, np.uint8), 0
-        for frame in frames:
-            (kind, number), body = HEAD.unpack_from(frame), memoryview(frame)[HEAD.size :]
+        for kind, number, body in chain.from_iterable(map(_parts, frames)):
             if kind == Frame.BYE:
                 return None
             if kind == Frame.ABORT:
@@ -156,3 +165,13 @@ class StreamLink:
 
     def _why_over(self) -> tuple[str, Reason]:
         return self._halt.cause or (self._peer, Reason.LINK_LOST)
+
+
+def _parts(frame: bytes) -> list[tuple[int, int, memoryview]]:
+    rest, parts = memoryview(frame), list[tuple[int, int, memoryview]]()
+    while rest or not parts:
+        kind, number = HEAD.unpack_from(rest)
+        end = HEAD.size + number if kind == Frame.DATA else len(rest)
+        parts.append((kind, number, rest[HEAD.size : end]))
+        rest = rest[end:]
+    return parts

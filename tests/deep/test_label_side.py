@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
 from veilrank.crypto.randomized_response import flip_chance, flips
 from veilrank.crypto.texts import Texts
 from veilrank.learn import metrics
-from veilrank.learn.deep.blend import fit_blend, log_odds
+from veilrank.learn.deep.blend import _logistic, fit_blend, log_odds
 from veilrank.learn.deep.leaf_embedding import EMBEDDING_SIZE, embed, targets_for
 from veilrank.learn.gradients import sigmoid
 
@@ -90,3 +91,16 @@ def test_without_validation_rows_the_blend_is_the_trees():
     _, trees, network = two_signals(0)
     blend = fit_blend(np.zeros(0, bool), network[:0], trees[:0], 0.1)
     np.testing.assert_array_equal(blend.margins(network, trees), trees)
+
+
+@given(st.integers(1, 3000), st.sampled_from([0, 1, 30]), st.sampled_from([-40, 0, 5]))
+def test_the_regression_reaches_scipys_minimum_even_from_far_off(rows, scale, offset):
+    labels, first, second = two_signals(rows, rows)
+    base, inputs = scale * second + offset, np.column_stack([scale * first, np.ones(rows)])
+
+    def loss(weights):
+        margins = base + inputs @ weights
+        return (np.logaddexp(0, margins) - labels * margins).sum() + weights @ weights / 2
+
+    ours = _logistic(labels, base, [inputs[:, 0]]).weights
+    assert loss(ours) <= minimize(loss, [0, 0]).fun + 1e-6

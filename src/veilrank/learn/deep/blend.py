@@ -13,6 +13,7 @@ Margins = NDArray[np.floating]
 SOFTNESS = 0.03  # how near to 0 or 1 a probability is before it is bent away
 MIN_SLOPE = 0.05  # calibration must keep the order, which true labels may not influence
 CAUTION = 0.5  # standard errors by which the network's share is lowered
+_MOST_STEPS, _CLOSE_ENOUGH = 100, 1e-8
 
 
 class Calibration(Record):
@@ -85,16 +86,22 @@ class _Fit:
 
 def _logistic(labels: NDArray[np.bool_], base: Margins, columns: list[Margins]) -> _Fit:
     """Regress on top of `base`, under a unit normal prior that keeps few rows from misleading."""
-    from scipy.optimize import minimize
-
     inputs = np.column_stack([*columns, np.ones(len(labels))])
 
-    def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+    def loss(weights: NDArray[np.float64]) -> float:
         margins = base + inputs @ weights
-        value = (np.logaddexp(0, margins) - labels * margins).sum() + weights @ weights / 2
-        return value, inputs.T @ (sigmoid(margins) - labels) + weights
+        return float((np.logaddexp(0, margins) - labels * margins).sum() + weights.dot(weights) / 2)
 
-    weights = minimize(loss, np.zeros(inputs.shape[1]), jac=True).x
-    chances = sigmoid(base + inputs @ weights)
-    curvature = (inputs.T * (chances * (1 - chances))) @ inputs + np.eye(len(weights))
+    # Newton's method, since the errors need the curvature anyway. SciPy would slow every start.
+    weights = np.zeros(inputs.shape[1])
+    for _ in range(_MOST_STEPS):
+        chances = sigmoid(base + inputs @ weights)
+        curvature = (inputs.T * (chances * (1 - chances))) @ inputs + np.eye(len(weights))
+        step = np.linalg.solve(curvature, inputs.T @ (chances - labels) + weights)
+        before = loss(weights)
+        while np.abs(step).max() > _CLOSE_ENOUGH and loss(weights - step) >= before:
+            step /= 2
+        weights = weights - step
+        if np.abs(step).max() <= _CLOSE_ENOUGH:
+            break
     return _Fit(weights, np.sqrt(np.diag(np.linalg.inv(curvature))))

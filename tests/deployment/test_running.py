@@ -11,15 +11,17 @@ from veilrank.jobs.deployed.local_parties import free_addresses
 from veilrank.transport import network
 
 DEEP = {"methods": ["deep"], "label_epsilon": 4}
+# A real run cannot be seeded, and a few boosted trees would be at the mercy of its draws.
+NO_DRAWS = {"holdout": 0, "column_fraction": 1}
 
 
 @pytest.mark.parametrize(
     ("method", "policy", "settings"),
     [
         ("pu", {}, {}),
-        ("boost", {}, {}),
+        ("boost", {}, NO_DRAWS),
         ("deep", DEEP, {"epochs": 2}),
-        ("boost", {}, {"cipher": "paillier", "key_bits": 2048, "trees": 2, "depth": 2}),
+        ("boost", {}, {"cipher": "paillier", "key_bits": 2048, "trees": 2, "depth": 2} | NO_DRAWS),
         ("pu", {"allow_no_third_party": True}, {"coordinator": "label-holder"}),
     ],
     ids=["pu", "boost", "deep", "paillier", "no third party"],

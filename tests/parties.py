@@ -16,6 +16,8 @@ from veilrank.jobs.output.result_folder import RESULT_NAMES
 from veilrank.protocols.session import Watcher
 
 SMALL_WORLD = {"min_rows": 100, "min_group": 10}
+# A real run cannot be seeded, and a few boosted trees would be at the mercy of its draws.
+NO_DRAWS = {"holdout": 0, "column_fraction": 1}
 
 
 class Notes(Watcher):

@@ -2,7 +2,7 @@ import stat
 
 import pytest
 from networks import Gateway, eventually
-from parties import Notes, Parties, edit
+from parties import NO_DRAWS, Notes, Parties, edit
 from sklearn.metrics import roc_auc_score
 
 from veilrank.errors import Reason
@@ -11,8 +11,6 @@ from veilrank.jobs.deployed.local_parties import free_addresses
 from veilrank.transport import network
 
 DEEP = {"methods": ["deep"], "label_epsilon": 4}
-# A real run cannot be seeded, and a few boosted trees would be at the mercy of its draws.
-NO_DRAWS = {"holdout": 0, "column_fraction": 1}
 
 
 @pytest.mark.parametrize(

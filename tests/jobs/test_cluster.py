@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from pages import blocks, shell
-from parties import Parties
+from parties import NO_DRAWS, Parties
 from support import BANK, TELCO
 
 from veilrank.config.table_options import TableOptions
@@ -119,7 +119,7 @@ def test_another_machine_without_tls_is_refused_before_any_connection(telco_file
 
 
 def test_the_manuals_cluster_serves_a_real_party_under_tls(world, tmp_path):
-    parties, [address] = Parties.of(world, tmp_path), free_addresses(1)
+    parties, [address] = Parties.of(world, tmp_path, "boost", **NO_DRAWS), free_addresses(1)
     host, port = address.split(":")
     script, section = (
         blocks("scale-out.md", language)[0].replace("scheduler.example", host).replace("8786", port)

@@ -2,6 +2,7 @@
 
 import shutil
 import tomllib
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -50,12 +51,11 @@ def test_missing_has_its_own_bin_at_every_party(world, tmp_path):
     assert parties.ranked().join(table, on="id")["x"].is_null().all()
 
 
-def test_extreme_weights_with_a_constant_column_still_rank_soundly(world, tmp_path):
-    parties = Parties.of(world, tmp_path, negatives=1e6, top="all")
+def test_extreme_weights_with_a_constant_column_still_rank_soundly(world):
     lopsided = world.shop.select("id", x=(pl.int_range(pl.len()) == 400).cast(int))
-    lopsided.write_csv(tmp_path / "shop.csv")
-    parties.play()
-    judged = parties.ranked().join(world.truth, on="id")
+    job = world.simulation(negatives=1e6, top="all")
+    results = replace(job, features={"telco": world.telco, "shop": lopsided}).run()
+    judged = results["bank"].recommendations.join(world.truth, on="id")
     assert judged["score"].is_between(0, 1).all()
     assert roc_auc_score(judged["y"], judged["score"]) > 0.65
 

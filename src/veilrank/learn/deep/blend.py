@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilrank.learn.gradients import sigmoid
+from veilrank.learn.metrics import log_loss
 from veilrank.records import Record
 
 Margins = NDArray[np.floating]
@@ -89,8 +90,8 @@ def _logistic(labels: NDArray[np.bool_], base: Margins, columns: list[Margins]) 
     inputs = np.column_stack([*columns, np.ones(len(labels))])
 
     def loss(weights: NDArray[np.float64]) -> float:
-        margins = base + inputs @ weights
-        return float((np.logaddexp(0, margins) - labels * margins).sum() + weights.dot(weights) / 2)
+        misfit = len(labels) * log_loss(labels, base + inputs @ weights)
+        return misfit + float(weights.dot(weights)) / 2
 
     # Newton's method, since the errors need the curvature anyway. SciPy would slow every start.
     weights = np.zeros(inputs.shape[1])

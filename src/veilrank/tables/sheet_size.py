@@ -15,17 +15,20 @@ from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 from veilrank.errors import InputError
 
 MAX_SHEET_CELLS = 100_000_000
-DAMAGED = (BadZipFile, zlib.error, EOFError, RuntimeError, ParseError, ValueError)
 
 
 def check_sheet_sizes(path: Path) -> None:
+    """Raise InputError for a sheet past the limit, and OSError for a damaged workbook."""
     if not is_zipfile(path):  # the older xls format cannot hold so many cells
         return
-    with ZipFile(path) as book:
-        for name in book.namelist():
-            if Path(name).match("xl/worksheets/*.xml"):
-                with book.open(name) as sheet:
-                    _check_sheet(sheet, path)
+    try:
+        with ZipFile(path) as book:
+            for name in book.namelist():
+                if Path(name).match("xl/worksheets/*.xml"):
+                    with book.open(name) as sheet:
+                        _check_sheet(sheet, path)
+    except (BadZipFile, zlib.error, EOFError, RuntimeError, ParseError, ValueError) as error:
+        raise OSError(str(error)) from None
 
 
 def _check_sheet(sheet: IO[bytes], path: Path) -> None:

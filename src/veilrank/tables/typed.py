@@ -127,11 +127,11 @@ class SheetTable(_TypedTable):
     def __init__(self, path: Path, options: TableOptions) -> None:
         import fastexcel
 
-        from veilrank.tables.sheet_size import DAMAGED, check_sheet_sizes
+        from veilrank.tables.sheet_size import check_sheet_sizes
 
         logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of every empty column
         super().__init__(str(path))
-        with _readable(path, "a spreadsheet", fastexcel.FastExcelError, *DAMAGED):
+        with _readable(path, "a spreadsheet", fastexcel.FastExcelError):
             check_sheet_sizes(path)
             book = fastexcel.read_excel(path.read_bytes())
             sheet, text, above = self._choose_sheet(book, options)
@@ -198,12 +198,10 @@ def _all_numbers(text: pl.Series, typed: pl.Series) -> bool:
 
 
 @contextmanager
-def _readable(path: Path, kind: str, *own: type[Exception]) -> Iterator[None]:
-    failures: tuple[type[BaseException], ...]
-    failures = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *own)
+def _readable(path: Path, kind: str, own_error: type[Exception] = OSError) -> Iterator[None]:
     try:
         yield
-    except failures as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, own_error) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"Cannot read {path} as {kind} ({cause}). Export it again, as CSV, xlsx or Parquet."
